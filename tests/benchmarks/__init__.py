@@ -1,0 +1,1 @@
+"""Benchmarks, each run as `python -m tests.benchmarks.NAME`. pytest does not collect them."""

@@ -1,0 +1,91 @@
+"""The problems to time: zoo models on typical networks, or a folder of recorded cases."""
+
+import json
+from dataclasses import dataclass, field
+from functools import cache
+from itertools import combinations
+from pathlib import Path
+from typing import Any
+
+import partitioner as pt
+
+GFLOPS = 1e9
+
+
+@dataclass(frozen=True)
+class Case:
+    """The arguments of one `solve` call, and what is known about its best period."""
+
+    name: str
+    suite: str
+    model: pt.Model
+    network: pt.Network
+    options: dict[str, Any] = field(default_factory=dict)
+    best_known: float | None = None
+    known_bound: float | None = None
+
+
+def folder_cases(folder: Path) -> list[Case]:
+    """Read `folder/cases.json`: a list of objects with the fields of `Case`.
+
+    In each, `model` names the file `folder/models/MODEL.json`, and `network` is a dictionary for
+    `Network.from_dict`.
+    """
+    load_model = cache(lambda name: pt.load_model(folder / "models" / f"{name}.json"))
+    return [
+        Case(
+            entry["name"],
+            entry["suite"],
+            load_model(entry["model"]),
+            pt.Network.from_dict(entry["network"]),
+            entry.get("options", {}),
+            entry.get("best_known"),
+            entry.get("known_bound"),
+        )
+        for entry in json.loads((folder / "cases.json").read_text(encoding="utf-8"))
+    ]
+
+
+def zoo_cases() -> list[Case]:
+    """Put every zoo model on five small networks and two large ones."""
+    return [case for name in pt.zoo.names() for case in _cases_for(pt.zoo.load(name))]
+
+
+def _cases_for(model: pt.Model) -> list[Case]:
+    def case(label: str, suite: str, network: pt.Network, **options: Any) -> Case:
+        return Case(f"{model.name}-{label}", suite, model, network, options)
+
+    wifi = pt.Network(_devices(7, 7, 18, 18), "120 Mbit/s", shared=True)
+    three_kinds = pt.Network(_devices(*[6] * 8, *[15] * 5, *[45] * 3), "1 Gbit/s")
+    all_different = _with_slow_ports(_devices(5, 31, 9, 23, 13, 38, 17, 27), slow={"d0", "d3"})
+    return [
+        case("equal4", "small", pt.Network(_devices(*[12] * 4), "1 Gbit/s"), max_splits=3),
+        case("mixed4", "small", _with_slow_ports(_devices(5, 11, 27, 45), {"d0"}), max_splits=5),
+        case("wifi4", "small", wifi, max_splits=3),
+        case("camera3", "small", _camera(model), max_splits=4, source="camera", sink="camera"),
+        case("equal8", "small", pt.Network(_devices(*[12] * 8), "1 Gbit/s"), max_splits=7),
+        case("mixed8", "large", all_different, max_splits=7),
+        case("kinds16", "large", three_kinds, max_splits=15),
+    ]
+
+
+def _devices(*gflops: float) -> list[pt.Device]:
+    return [pt.Device(f"d{index}", rate * GFLOPS) for index, rate in enumerate(gflops)]
+
+
+def _with_slow_ports(devices: list[pt.Device], slow: set[str]) -> pt.Network:
+    pairs = combinations([device.name for device in devices], 2)
+    links = [pt.Link(pair, "100 Mbit/s") for pair in pairs if slow.intersection(pair)]
+    return pt.Network(devices, "1 Gbit/s", links=links)
+
+
+def _camera(model: pt.Model) -> pt.Network:
+    """Three devices, none of which can hold all the weights."""
+    weights = sum(layer.weight_bytes for layer in model.layers)
+    working = max(layer.working_bytes for layer in model.layers)
+    devices = [
+        pt.Device("camera", 6 * GFLOPS, memory=working + weights // 4),
+        pt.Device("gateway", 18 * GFLOPS, memory=working + weights // 2),
+        pt.Device("box", 45 * GFLOPS, memory=working + weights * 4 // 5),
+    ]
+    return pt.Network(devices, "250 Mbit/s", links=[pt.Link(("gateway", "box"), "1 Gbit/s")])
