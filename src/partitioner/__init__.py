@@ -1,0 +1,38 @@
+"""Split a neural network across a few small devices, with a proof of how good the split is."""
+
+from importlib.metadata import version as _version
+
+from partitioner import predict, zoo
+from partitioner.api import evaluate, solve
+from partitioner.device import Device, Link
+from partitioner.errors import InfeasibleError, InputError, NoPlanError, PartitionerError
+from partitioner.formats.loading import load_model, load_network, load_plan
+from partitioner.layer import Layer, Tensor
+from partitioner.model import Model
+from partitioner.network import Network
+from partitioner.plan import Load, Plan, Stage
+
+__version__ = _version("dnn-partitioner")
+
+__all__ = [
+    "Device",
+    "InfeasibleError",
+    "InputError",
+    "Layer",
+    "Link",
+    "Load",
+    "Model",
+    "Network",
+    "NoPlanError",
+    "PartitionerError",
+    "Plan",
+    "Stage",
+    "Tensor",
+    "evaluate",
+    "load_model",
+    "load_network",
+    "load_plan",
+    "predict",
+    "solve",
+    "zoo",
+]

@@ -1,0 +1,116 @@
+"""`solve()` and `evaluate()`: check the request, call a solver, price the answer."""
+
+import time
+from collections.abc import Iterable, Mapping
+from typing import Literal
+
+import numpy as np
+
+from partitioner.display.progress import ProgressOption, reporting
+from partitioner.errors import InputError, located
+from partitioner.graph import NOBODY
+from partitioner.model import Model
+from partitioner.network import Network
+from partitioner.options import Options
+from partitioner.placements import layout_of
+from partitioner.plan import Plan, Stage
+from partitioner.problem import Problem
+from partitioner.solvers import choose_method, quick_bound
+from partitioner.solvers.infeasible import require_room
+from partitioner.solvers.run import Run
+from partitioner.units import Quantity
+
+Placement = Mapping[str, str] | Iterable[tuple[str, Iterable[str]] | Stage] | Plan
+
+
+def solve(
+    model: Model,
+    network: Network,
+    *,
+    objective: str | None = None,
+    method: str = "auto",
+    max_splits: int | Literal["auto"] | None = "auto",
+    reuse: bool = True,
+    source: str | None = None,
+    sink: str | None = None,
+    pin: Mapping[str, str] | None = None,
+    time_limit: Quantity | None = 10.0,
+    gap: float = 1e-4,
+    progress: ProgressOption = None,
+) -> Plan:
+    """Find which layers to run where.
+
+    Args:
+        objective: "throughput" or "latency". `None` is the method's own, and throughput for "auto".
+        method: "auto" or "branch_and_bound".
+        max_splits: The most changes of device along the plan; `None` is no limit. "auto" is the
+            number of devices for throughput (more if the pins need more).
+        reuse: Whether a device may run more than one stage.
+        source: The device on which the inputs start. `None` makes them free.
+        sink: The device that the outputs must reach. `None` makes them free.
+        pin: Layer names, each with the device that must run it.
+        time_limit: Seconds after which the best plan so far is returned; `None` is no limit.
+        gap: Stop once the plan is proved within this fraction of the best.
+        progress: `True` for a bar, `False` for none, or a function to call with the state of the
+            search. `None` shows a bar on a long solve, if tqdm is installed.
+
+    Raises:
+        InputError: An argument is wrong, or the method cannot honour it.
+        InfeasibleError: It is proved that no plan keeps the limits.
+        NoPlanError: No plan was found, though one may exist.
+
+    >>> plan = solve(Model.chain([4, 2, 2], [1, 1]), Network.uniform(2, 1, 1))
+    >>> plan.period, plan.speedup, plan.status
+    (4.0, 2.0, 'optimal')
+    """
+    started = time.perf_counter()
+    chosen = choose_method(objective, method)
+    problem = Problem.build(model, network, source, sink, pin)
+    splits = _resolve_splits(problem, chosen.objective, max_splits)
+    options = Options(source, sink, pin or {}, splits, reuse, time_limit, gap)  # type: ignore[arg-type]
+    with reporting(progress, "solve") as report:
+        require_room(problem, options)
+        run = Run(problem, options, chosen.objective, started, report)
+        layout = run.carry_out(chosen.search)
+    return Plan(
+        problem, layout, options, chosen.objective, chosen.name, run.lower_bound, run.statistics()
+    )
+
+
+def evaluate(
+    model: Model,
+    network: Network,
+    placement: Placement,
+    *,
+    source: str | None = None,
+    sink: str | None = None,
+) -> Plan:
+    """Price a placement of your own.
+
+    `placement` maps every layer's name to a device's, or lists `(device, layers)` stages in the
+    order in which they run, or is a Plan, whose stages and objective are kept.
+
+    Raises:
+        InfeasibleError: It needs more memory than a device has, or a link that is missing.
+
+    >>> model, network = Model.chain([4, 2, 2], [1, 1]), Network.uniform(2, 1, 1)
+    >>> evaluate(model, network, [("d0", ["L1", "L2"]), ("d1", ["L3"])]).period
+    6.0
+    """
+    problem = Problem.build(model, network, source, sink)
+    with located("placement"):
+        layout = layout_of(problem, placement)
+    objective = placement.objective if isinstance(placement, Plan) else "throughput"
+    bound = quick_bound(problem, objective)
+    return Plan(problem, layout, Options(source, sink), objective, "evaluate", bound)
+
+
+def _resolve_splits(problem: Problem, objective: str, max_splits: int | str | None) -> int | None:
+    if not isinstance(max_splits, str):
+        return max_splits
+    if max_splits != "auto":
+        raise InputError(f"max_splits must be a whole number, None or 'auto', not {max_splits!r}")
+    if objective == "latency":
+        return None
+    pins = problem.pinned[problem.pinned != NOBODY]
+    return max(problem.device_count, int(np.count_nonzero(np.diff(pins))))

@@ -1,0 +1,123 @@
+"""What a plan tells a person: what to deploy, how fast it is, and what is proved."""
+
+import numpy as np
+
+from partitioner.display.summary import Grid, Summary, counted, shorten
+from partitioner.plan import Load, Plan, Stage
+from partitioner.units import format_bytes, format_seconds, three_digits
+
+
+def of_plan(plan: Plan) -> Summary:
+    used = len({stage.device for stage in plan.stages})
+    title = (
+        f"Plan for {shorten(plan.model.name, 60) or 'the model'}: "
+        f"{counted(len(plan.stages), 'stage')} on {used} of "
+        f"{counted(len(plan.network.devices), 'device')} ({plan.objective}, {plan.method})"
+    )
+    verdict = [f"Bottleneck: {load_name(plan.bottleneck)}.", *_proof(plan), _basis(plan)]
+    return Summary(title, [_headline(plan), _stage_table(plan), _load_table(plan), verdict])
+
+
+def load_name(load: Load) -> str:
+    if load.kind == "channel":
+        return "shared channel"
+    return f"{load.kind} {' → '.join(map(shorten, load.devices))}"
+
+
+def _headline(plan: Plan) -> list[str]:
+    rate = f"{three_digits(plan.throughput)} frames/s (period {format_seconds(plan.period)})"
+    latency = f"latency {format_seconds(plan.latency)}"
+    figures = f"{rate}, {latency}" if plan.objective == "throughput" else f"{latency}, {rate}"
+    return [figures[0].upper() + figures[1:], _gain(plan)]
+
+
+def _gain(plan: Plan) -> str:
+    if plan._alone is None or plan.speedup is None:
+        return "No device can run the model alone, so there is no speed-up to give."
+    best = shorten(plan._problem.device_name(plan._alone[0]))
+    speedup = f"Speed-up {plan.speedup:.2f}× over the best single device ({best})."
+    if plan.speedup > 1 + 1e-9:
+        return speedup
+    if plan.splits or plan.speedup < 1 - 1e-9:
+        return f"{speedup} This plan does not pay: {best} alone is at least as fast."
+    if plan.method == "evaluate":
+        return speedup
+    alone = f"run the whole model on {shorten(plan.stages[0].device)} (speed-up 1.00×)."
+    if plan.status == "optimal":
+        return f"Splitting does not pay: {alone}"
+    return f"Splitting does not pay in any plan found: {alone}"
+
+
+def _stage_table(plan: Plan) -> Grid:
+    size = {tensor.name: tensor.bytes for tensor in plan.model.tensors}
+    rows = [
+        (
+            str(number),
+            shorten(stage.device),
+            _span(stage),
+            f"{len(stage.layers):,}",
+            format_seconds(stage.seconds),
+            format_bytes(sum(size[name] for name in stage.outputs)),
+        )
+        for number, stage in enumerate(plan.stages, 1)
+    ]
+    return Grid(("stage", "device", "layers", "count", "time", "output"), "><<>>>", rows)
+
+
+def _span(stage: Stage) -> str:
+    ends = dict.fromkeys((stage.layers[0], stage.layers[-1]))
+    return " .. ".join(shorten(name, 26) for name in ends)
+
+
+def _load_table(plan: Plan) -> Grid:
+    index, sent, memory = plan.network._device_index, plan._costs.sent_bytes, plan.memory
+    rows = []
+    for load in plan.loads:
+        first, last = index[load.devices[0]], index[load.devices[-1]]
+        if load.kind == "device":
+            limit = plan.network.devices[first].memory
+            of_limit = "" if limit is None else f" of {format_bytes(limit)}"
+            detail = f"holds {format_bytes(memory[load.devices[0]])}{of_limit}"
+        else:
+            carried = sent.sum() if load.kind == "channel" else sent[first, last]
+            detail = f"carries {format_bytes(carried)}"
+        busy = f"{load.seconds / plan.period:.0%}" if plan.period else "0%"
+        rows.append((load_name(load), format_seconds(load.seconds), busy, detail))
+    return Grid(("load", "a frame", "busy", ""), "<>><", rows, most_rows=36)
+
+
+def _proof(plan: Plan) -> list[str]:
+    quantity = "period" if plan.objective == "throughput" else "latency"
+    gap = f"gap {100 * round(plan.gap, 8):.3g}%"
+    if plan.method == "evaluate":
+        bound = format_seconds(plan.lower_bound)
+        return [
+            f"Your own placement, not searched. No plan has a {quantity} under {bound} ({gap})."
+        ]
+    scope = "all plans"
+    if plan.objective == "throughput":
+        scope = "plans with any number of splits in the model's order"
+        if plan.max_splits is not None:
+            scope = f"plans with at most {counted(plan.max_splits, 'split')} in the model's order"
+    if not plan._options.reuse:
+        scope += ", one stage a device"
+    if plan._options.pin:
+        scope += f", with {counted(len(plan._options.pin), 'pinned layer')}"
+    if plan.status == "optimal":
+        return [f"Proved optimal ({gap}) among {scope}."]
+    bound = f"Feasible, {gap}: the {quantity} is at least {format_seconds(plan.lower_bound)}"
+    why = {
+        "time_limit": ["The search stopped at its time limit; raise time_limit to narrow the gap."],
+        "interrupted": ["The search was interrupted."],
+    }
+    return [f"{bound} for {scope}.", *why.get(plan.search.stopped, [])]
+
+
+def _basis(plan: Plan) -> str:
+    placement = plan._layout.placement
+    measured = int(plan._problem.measured[placement, np.arange(len(placement))].sum())
+    if measured == len(placement):
+        return "Times are measured."
+    if not measured:
+        return "Times are estimated from FLOPs."
+    return f"Times are measured for {counted(measured, 'layer')}, and else estimated from FLOPs."

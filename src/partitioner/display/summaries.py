@@ -1,0 +1,94 @@
+"""What a model and a network say about themselves."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from partitioner.display.summary import Grid, Summary, counted, shorten
+from partitioner.model import Model
+from partitioner.network import Network
+from partitioner.units import (
+    format_bandwidth,
+    format_bytes,
+    format_flops,
+    format_rate,
+    format_seconds,
+)
+
+
+def of_model(model: Model) -> Summary:
+    graph = model._graph
+    weights = graph.weight_bytes.sum() + graph.tensor_bytes[graph.is_constant].sum()
+    unknown = int(np.isnan(graph.flops).sum())
+    facts = [f"{format_bytes(weights)} of weights"]
+    if unknown < len(model.layers):
+        facts.insert(0, format_flops(np.nansum(graph.flops)))
+    if unknown:
+        facts.append(f"FLOPs unknown for {counted(unknown, 'layer')}")
+    for what, chosen in (("input", graph.is_input), ("output", graph.is_output)):
+        if chosen.any():
+            facts.append(f"{format_bytes(graph.tensor_bytes[chosen].sum())} of {what}")
+    lines = [", ".join(facts)]
+    kinds = list(dict.fromkeys(kind for layer in model.layers for kind in layer.seconds))
+    if kinds:
+        totals = [
+            f"{shorten(kind)} {format_seconds(sum(x.seconds.get(kind, 0) for x in model.layers))}"
+            for kind in kinds[:8]
+        ]
+        lines.append("Measured: " + ", ".join(totals) + (", …" if len(kinds) > 8 else ""))
+    rows = [
+        (
+            shorten(layer.name),
+            shorten(layer.op, 24),
+            _optional(layer.flops, format_flops),
+            format_bytes(layer.weight_bytes),
+            format_bytes(cut),
+        )
+        for layer, cut in zip(model.layers, graph.cut_bytes[1:].tolist(), strict=True)
+    ]
+    table = Grid(("layer", "op", "work", "weights", "cut after"), "<<>>>", rows, most_rows=12)
+    name = f" {shorten(model.name, 60)}" if model.name else ""
+    return Summary(f"Model{name}: {counted(len(model.layers), 'layer')}", [lines, table])
+
+
+def of_network(network: Network) -> Summary:
+    devices = Grid(
+        ("device", "kind", "rate", "memory", "copies at", "stage overhead"),
+        "<<>>>>",
+        [
+            (
+                shorten(device.name),
+                shorten(device.kind),
+                _optional(device.rate, format_rate),
+                _optional(device.memory, format_bytes),
+                _optional(device.copy_bandwidth, format_bandwidth),
+                format_seconds(device.stage_overhead),
+            )
+            for device in network.devices
+        ],
+    )
+    links = [
+        (
+            " ↔ ".join(map(shorten, link.between)),
+            _speed(link.bandwidth),
+            format_seconds(network.delay if link.delay is None else link.delay),
+        )
+        for link in network.links
+    ]
+    count = len(network.devices)
+    if network.bandwidth is not None and len(links) < count * (count - 1) // 2:
+        pairs = "every other pair" if links else "every pair"
+        links.append((pairs, _speed(network.bandwidth), format_seconds(network.delay)))
+    channel = ", on one shared channel" if network.shared else ""
+    return Summary(
+        f"Network: {counted(count, 'device')}{channel}",
+        [devices, Grid(("link", "bandwidth", "delay"), "<>>", links) if links else []],
+    )
+
+
+def _speed(bandwidth: float) -> str:
+    return format_bandwidth(bandwidth) if bandwidth else "no link"
+
+
+def _optional(value: float | None, write: Callable[[float], str]) -> str:
+    return "-" if value is None else write(value)

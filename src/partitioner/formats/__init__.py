@@ -1,0 +1,1 @@
+"""Files: saved JSON documents, and the tables and settings that people type."""

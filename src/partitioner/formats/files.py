@@ -1,0 +1,151 @@
+"""Reading text safely, and writing files whole or not at all."""
+
+import codecs
+import json
+import os
+import re
+import shutil
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+from partitioner import checks
+from partitioner.errors import InputError, brief, located
+
+FilePath = str | PathLike[str]
+
+MOST_BYTES = 128 * 2**20
+MOST_NESTING = 32
+
+_MARKS = (
+    (codecs.BOM_UTF32_LE, "utf-32"),
+    (codecs.BOM_UTF32_BE, "utf-32"),
+    (codecs.BOM_UTF16_LE, "utf-16"),
+    (codecs.BOM_UTF16_BE, "utf-16"),
+    (codecs.BOM_UTF8, "utf-8-sig"),
+)
+
+
+def as_path(path: object) -> Path:
+    if not isinstance(path, str | PathLike) or "\0" in str(path):
+        raise InputError(f"expected the path of a file, not {brief(path)}")
+    return Path(os.path.expanduser(path))
+
+
+def require_file(path: Path) -> None:
+    if not os.path.isfile(path):
+        raise InputError("it is not a file" if os.path.exists(path) else "no such file")
+
+
+def read_text(path: Path, most_bytes: int = MOST_BYTES) -> str:
+    """The file's text, in whichever common encoding it was saved, with plain newlines."""
+    require_file(path)
+    try:
+        if path.stat().st_size > most_bytes:
+            raise InputError(f"the file is larger than the limit of {most_bytes // 2**20} MiB")
+        data = path.read_bytes()
+    except OSError as error:
+        raise InputError(f"cannot read the file: {error.strerror}") from None
+    text = _decode(data).lstrip("\ufeff").rstrip("\x1a")
+    if "\0" in text:
+        raise InputError("the file is damaged, or not text: it holds NUL bytes")
+    if not text.strip():
+        raise InputError("the file is empty")
+    return text.replace("\r\r\n", "\n").replace("\r\n", "\n").replace("\r", "\n")
+
+
+def _decode(data: bytes) -> str:
+    encodings = [encoding for mark, encoding in _MARKS if data.startswith(mark)][:1]
+    if not encodings and b"\0" in data[:2]:  # UTF-16 with no mark: every other byte is 0
+        encodings = ["utf-16-be" if data[0] == 0 else "utf-16-le"]
+    for encoding in encodings or ["utf-8", "cp1252"]:
+        try:
+            return data.decode(encoding)
+        except UnicodeDecodeError:
+            continue
+    raise InputError("the file is damaged, or not text in UTF-8, UTF-16 or Windows-1252")
+
+
+def read_json(path: Path) -> Any:
+    text = read_text(path)
+    try:
+        data = json.loads(text, object_pairs_hook=_without_repeats)
+    except json.JSONDecodeError as error:
+        raise InputError(
+            f"not valid JSON at line {error.lineno}, column {error.colno}: {error.msg}"
+            f"{_json_hint(text, error.pos)}"
+        ) from None
+    except RecursionError:
+        raise too_deep() from None
+    except InputError:
+        raise
+    except ValueError:
+        raise InputError("not valid JSON: a number has too many digits") from None
+    return data
+
+
+def too_deep() -> InputError:
+    return InputError(f"the nesting is deeper than the limit of {MOST_NESTING} levels")
+
+
+def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    found = dict(pairs)
+    if len(found) < len(pairs):
+        checks.positions((key for key, _ in pairs), "key")
+    return found
+
+
+def _json_hint(text: str, position: int) -> str:
+    rest = text[position : position + 80].strip()
+    if not rest:
+        return ". The file ends early; it may be cut short"
+    if rest.startswith(("//", "/*", "#")):
+        return ". JSON has no comments; remove it"
+    if re.match(r",?\s*[]}]", rest) and (rest[0] == "," or text[:position].rstrip()[-1:] == ","):
+        return ". Remove the comma before the closing bracket"
+    if rest[0] in "'“”‘’":
+        return '. JSON needs straight double quotes (")'
+    return ""
+
+
+def write_json(path: FilePath, document: dict[str, Any]) -> None:
+    target = as_path(path)
+    with located(target):
+        if target.suffix.lower() != ".json":
+            raise InputError("saved files are JSON, so the name must end in .json")
+        if not target.parent.is_dir():
+            raise InputError("its folder does not exist")
+        if target.is_dir():
+            raise InputError("it is a folder")
+    with _replacing(target) as draft, draft.open("x", encoding="ascii") as file:
+        file.write(_lay_out(document) + "\n")
+        file.flush()
+        os.fsync(file.fileno())
+
+
+def _lay_out(value: object, indent: str = "") -> str:
+    """JSON with one list entry a line, which reads and diffs well."""
+    inner = indent + " "
+    if isinstance(value, dict) and value:
+        lines = [f"{inner}{json.dumps(k)}: {_lay_out(v, inner)}" for k, v in value.items()]
+        return "{\n" + ",\n".join(lines) + f"\n{indent}}}"
+    if isinstance(value, list) and value and isinstance(value[0], dict):
+        lines = [inner + json.dumps(item, allow_nan=False) for item in value]
+        return "[\n" + ",\n".join(lines) + f"\n{indent}]"
+    return json.dumps(value, allow_nan=False)
+
+
+@contextmanager
+def _replacing(target: Path) -> Iterator[Path]:
+    target = target.resolve()  # write through a symbolic link, not over it
+    draft = target.with_name(f".{uuid.uuid4().hex}.tmp")
+    try:
+        yield draft
+        if target.exists():
+            shutil.copymode(target, draft)
+        os.replace(draft, target)
+    finally:
+        draft.unlink(missing_ok=True)

@@ -1,0 +1,73 @@
+"""Plans as dictionaries. Only choices are stored; every figure is computed again on loading."""
+
+import dataclasses
+from typing import Any
+
+from partitioner import checks
+from partitioner.errors import InfeasibleError, InputError, located
+from partitioner.formats import documents
+from partitioner.formats.documents import entries, plain
+from partitioner.options import Options
+from partitioner.placements import layout_of
+from partitioner.plan import Plan, Search
+from partitioner.problem import Layout, Problem
+from partitioner.solvers import choose_method
+from partitioner.units import TIME, parse
+
+
+def plan_to_dict(plan: Plan) -> dict[str, Any]:
+    return {
+        **documents.header("plan"),
+        "objective": plan.objective,
+        "method": plan.method,
+        "options": plain(plan._options),
+        "stages": [{"device": s.device, "layers": list(s.layers)} for s in plan.stages],
+        "search": {"lower_bound": plan.lower_bound, **plain(plan.search)},
+        "network": plan.network.to_dict(),
+        "model": plan.model.to_dict(),
+    }
+
+
+def plan_from_dict(data: object) -> Plan:
+    found = documents.body(
+        data, "plan", ["objective", "method", "options", "stages", "search", "network", "model"]
+    )
+    with located("model"):
+        model = documents.model_from_dict(found["model"])
+    with located("network"):
+        network = documents.network_from_dict(found["network"])
+    with located("options"):
+        names = [field.name for field in dataclasses.fields(Options)]
+        options = Options(**checks.fields(found["options"], (), names))
+        problem = Problem.build(model, network, options.source, options.sink, options.pin)
+    objective, method = checks.text(found["objective"], "objective"), found["method"]
+    choose_method(objective, "auto" if method == "evaluate" else method)
+    layout = _read_stages(problem, options, found["stages"])
+    with located("search"):
+        bound, search = _read_search(found["search"])
+        plan = Plan(problem, layout, options, objective, method, bound, search)
+        if bound > plan.lower_bound * (1 + 1e-9):
+            raise InputError("lower_bound is above what the plan achieves; the file was changed")
+    return plan
+
+
+def _read_stages(problem: Problem, options: Options, data: object) -> Layout:
+    stages = entries(data, "stages", lambda stage: checks.fields(stage, ["device", "layers"]))
+    with located("stages"):
+        try:
+            layout = layout_of(problem, [(stage["device"], stage["layers"]) for stage in stages])
+        except InfeasibleError as error:
+            raise InputError(str(error)) from None
+        if not options.allow(problem, layout):
+            raise InputError("they break the plan's own pin, max_splits or reuse option")
+    return layout
+
+
+def _read_search(data: object) -> tuple[float, Search]:
+    found = checks.fields(data, ["lower_bound", "stopped", "nodes", "seconds"])
+    reasons = {reason: reason for reason in ("finished", "time_limit", "interrupted")}
+    return parse(found["lower_bound"], TIME, "lower_bound"), Search(
+        checks.lookup(reasons, found["stopped"], "reason to stop"),
+        checks.count(found["nodes"], "nodes"),
+        parse(found["seconds"], TIME, "seconds"),
+    )

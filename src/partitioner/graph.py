@@ -1,0 +1,150 @@
+"""A model's graph by index: putting layers in order, and the arrays that solvers read."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from partitioner import checks
+from partitioner.errors import InputError, located, unknown
+from partitioner.layer import Layer, Tensor
+
+Floats = NDArray[np.float64]
+Ints = NDArray[np.signedinteger[Any]]
+Bools = NDArray[np.bool_]
+
+NOBODY = -1
+"""The index of a missing producer, source, sink or pin."""
+
+
+@dataclass(frozen=True, eq=False)
+class Graph:
+    """Layers and tensors as arrays. A read is one tensor going into one layer."""
+
+    layer_index: dict[str, int]
+    flops: Floats  # NaN where unknown
+    weight_bytes: Floats
+    working_bytes: Floats
+    tensor_bytes: Floats
+    producer: Ints
+    is_output: Bools
+    is_constant: Bools
+    read_tensor: Ints  # ascending
+    read_layer: Ints
+
+    @classmethod
+    def build(cls, layers: Sequence[Layer], tensors: Sequence[Tensor]) -> "Graph":
+        index = checks.positions((layer.name for layer in layers), "layer")
+        checks.positions((tensor.name for tensor in tensors), "tensor")
+        for tensor in tensors:
+            for name in (tensor.producer, *tensor.consumers):
+                if name is not None and name not in index:
+                    with located(f"tensor {tensor.name!r}"):
+                        raise unknown("layer", name, index)
+        return cls(
+            layer_index=index,
+            flops=np.array([layer.flops for layer in layers], float),
+            weight_bytes=np.array([layer.weight_bytes for layer in layers], float),
+            working_bytes=np.array([layer.working_bytes for layer in layers], float),
+            tensor_bytes=np.array([tensor.bytes for tensor in tensors], float),
+            producer=np.array(
+                [NOBODY if t.producer is None else index[t.producer] for t in tensors], np.intp
+            ),
+            is_output=np.array([tensor.output for tensor in tensors], bool),
+            is_constant=np.array([tensor.constant for tensor in tensors], bool),
+            read_tensor=np.repeat(
+                np.arange(len(tensors)), np.array([len(t.consumers) for t in tensors], np.intp)
+            ),
+            read_layer=np.array([index[name] for t in tensors for name in t.consumers], np.intp),
+        )
+
+    @property
+    def layer_count(self) -> int:
+        return len(self.flops)
+
+    @cached_property
+    def is_input(self) -> Bools:
+        return (self.producer < 0) & ~self.is_constant
+
+    @cached_property
+    def first_reader(self) -> Ints:
+        """Each tensor's first consumer; the layer count if it has none."""
+        first = np.full(len(self.producer), self.layer_count)
+        np.minimum.at(first, self.read_tensor, self.read_layer)
+        return first
+
+    @cached_property
+    def last_reader(self) -> Ints:
+        """Each tensor's last consumer; NOBODY if it has none."""
+        last = np.full(len(self.producer), NOBODY)
+        np.maximum.at(last, self.read_tensor, self.read_layer)
+        return last
+
+    @cached_property
+    def inputs_of(self) -> list[list[int]]:
+        """The tensors that each layer reads, in the model's order, without constants."""
+        inputs: list[list[int]] = [[] for _ in range(self.layer_count)]
+        flowing = ~self.is_constant[self.read_tensor]
+        tensors, layers = self.read_tensor[flowing].tolist(), self.read_layer[flowing].tolist()
+        for tensor, layer in zip(tensors, layers, strict=True):
+            inputs[layer].append(tensor)
+        return inputs
+
+    @cached_property
+    def predecessors(self) -> list[list[int]]:
+        producer = self.producer.tolist()
+        return [
+            sorted({producer[tensor] for tensor in inputs} - {NOBODY}) for inputs in self.inputs_of
+        ]
+
+    @cached_property
+    def layer_bytes(self) -> Floats:
+        """The memory that each layer needs on a device of its own."""
+        constants = (self.tensor_bytes * self.is_constant)[self.read_tensor]
+        shared = np.bincount(self.read_layer, constants, self.layer_count)
+        return self.weight_bytes + self.working_bytes + shared
+
+    @cached_property
+    def cut_bytes(self) -> Floats:
+        """The bytes that layers before each position 0..L make for layers from it on."""
+        inner = (self.producer != NOBODY) & (self.last_reader != NOBODY)
+        size, length = self.tensor_bytes[inner], self.layer_count + 1
+        born = np.bincount(self.producer[inner] + 1, size, length)
+        dead = np.bincount(self.last_reader[inner] + 1, size, length)
+        return np.maximum(np.cumsum(born - dead), 0.0)
+
+    def is_ordered(self) -> bool:
+        return bool(np.all(self.producer[self.read_tensor] < self.read_layer))
+
+    def depth_first_order(self) -> list[int]:
+        """A topological order that finishes a branch before it starts the next."""
+        successors: list[list[int]] = [[] for _ in range(self.layer_count)]
+        for layer, before in enumerate(self.predecessors):
+            for other in before:
+                successors[other].append(layer)
+        waiting = [len(before) for before in self.predecessors]
+        ready = [layer for layer in reversed(range(self.layer_count)) if not waiting[layer]]
+        order = []
+        while ready:
+            order.append(ready.pop())
+            for layer in reversed(successors[order[-1]]):
+                waiting[layer] -= 1
+                if not waiting[layer]:
+                    ready.append(layer)
+        if len(order) < self.layer_count:
+            raise InputError(f"the layers form a cycle: {self._describe_cycle(waiting)}")
+        return order
+
+    def _describe_cycle(self, waiting: list[int]) -> str:
+        # Every layer still waiting has a predecessor that waits too, so walking back must loop.
+        layer = next(layer for layer, count in enumerate(waiting) if count)
+        seen: dict[int, int] = {}
+        while layer not in seen:
+            seen[layer] = len(seen)
+            layer = next(other for other in self.predecessors[layer] if waiting[other])
+        names = list(self.layer_index)
+        cycle = [repr(names[step]) for step in [layer, *reversed(list(seen)[seen[layer] :])]]
+        return " → ".join(cycle if len(cycle) <= 24 else [*cycle[:20], "…", *cycle[-2:]])

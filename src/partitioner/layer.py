@@ -1,0 +1,140 @@
+"""The parts of a model: layers, the tensors between them, and the file they came from."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+
+from partitioner import checks
+from partitioner.checks import FrozenDict
+from partitioner.errors import InputError, brief
+from partitioner.units import SIZE, TIME, WORK, Quantity, parse
+
+_NO_TIMES: FrozenDict[float] = FrozenDict()
+
+
+@dataclass(frozen=True, init=False)
+class Layer:
+    """The smallest piece of work that a plan can place.
+
+    `flops=None` means unknown, never free. `seconds` holds measured times by device kind, and
+    wins over `flops`. `working_bytes` is the memory in use for activations while the layer runs.
+    `nodes` names the nodes of an imported file that the layer stands for.
+    """
+
+    name: str
+    flops: float | None
+    op: str
+    weight_bytes: float
+    working_bytes: float
+    seconds: Mapping[str, float]
+    nodes: tuple[str | int, ...]
+
+    def __init__(
+        self,
+        name: str,
+        flops: Quantity | None = None,
+        *,
+        op: str = "",
+        weight_bytes: Quantity = 0,
+        working_bytes: Quantity = 0,
+        seconds: Mapping[str, Quantity] = _NO_TIMES,
+        nodes: Iterable[str | int] = (),
+    ) -> None:
+        place = f"layer {checks.name(name, 'a layer name')!r}"
+        times = {
+            checks.name(kind, f"{place}: a device kind in seconds"): parse(
+                time, TIME, f"{place}: seconds[{kind!r}]"
+            )
+            for kind, time in checks.mapping(seconds, f"{place}: seconds").items()
+        }
+        checks.set_fields(
+            self,
+            name=str(name),
+            flops=None if flops is None else parse(flops, WORK, f"{place}: flops"),
+            op=checks.text(op, f"{place}: op"),
+            weight_bytes=parse(weight_bytes, SIZE, f"{place}: weight_bytes"),
+            working_bytes=parse(working_bytes, SIZE, f"{place}: working_bytes"),
+            seconds=FrozenDict(times),
+            nodes=tuple(
+                node if isinstance(node, str) else checks.count(node, f"{place}: a node")
+                for node in checks.sequence(nodes, f"{place}: nodes")
+            ),
+        )
+
+
+@dataclass(frozen=True, init=False)
+class Tensor:
+    """Data that flows from one layer to others.
+
+    With no producer it is a model input or, if `constant`, a weight that several layers share.
+    """
+
+    name: str
+    bytes: float
+    producer: str | None
+    consumers: tuple[str, ...]
+    output: bool
+    constant: bool
+
+    def __init__(
+        self,
+        name: str,
+        bytes: Quantity,
+        producer: str | None = None,
+        consumers: Iterable[str] = (),
+        *,
+        output: bool = False,
+        constant: bool = False,
+    ) -> None:
+        place = f"tensor {checks.name(name, 'a tensor name')!r}"
+        readers = checks.sequence(consumers, f"{place}: consumers")
+        checks.set_fields(
+            self,
+            name=str(name),
+            bytes=parse(bytes, SIZE, f"{place}: bytes"),
+            producer=None if producer is None else checks.name(producer, f"{place}: producer"),
+            # A layer that reads a tensor twice, as in x * x, is one consumer.
+            consumers=tuple(
+                dict.fromkeys(checks.name(reader, f"{place}: a consumer") for reader in readers)
+            ),
+            output=checks.flag(output, f"{place}: output"),
+            constant=checks.flag(constant, f"{place}: constant"),
+        )
+        if constant and producer is not None:
+            raise InputError(f"{place} is constant, so it cannot have the producer {producer!r}")
+        if constant and output:
+            raise InputError(f"{place} is constant, so it cannot be an output")
+
+
+@dataclass(frozen=True, init=False)
+class Origin:
+    """What a model was imported from: the file's fingerprint, and its inputs' shapes and types."""
+
+    fingerprint: str
+    input_shapes: Mapping[str, tuple[int, ...]]
+    input_types: Mapping[str, str]
+
+    def __init__(
+        self,
+        fingerprint: str,
+        input_shapes: Mapping[str, Iterable[int]],
+        input_types: Mapping[str, str],
+    ) -> None:
+        shapes = {
+            checks.name(key, "an input name"): tuple(
+                checks.count(length, f"each axis of input {key!r}")
+                for length in checks.sequence(shape, f"the shape of input {key!r}")
+            )
+            for key, shape in checks.mapping(input_shapes, "input_shapes").items()
+        }
+        types = {
+            key: checks.name(kind, f"the type of input {brief(key)}")
+            for key, kind in checks.mapping(input_types, "input_types").items()
+        }
+        if shapes.keys() != types.keys():
+            raise InputError("input_shapes and input_types must name the same inputs")
+        checks.set_fields(
+            self,
+            fingerprint=checks.name(fingerprint, "fingerprint"),
+            input_shapes=FrozenDict(shapes),
+            input_types=FrozenDict(types),
+        )

@@ -1,0 +1,236 @@
+"""The model: a directed acyclic graph of layers and tensors (the paper's G_A)."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from os import PathLike
+from typing import TYPE_CHECKING, Any
+
+from numpy.typing import ArrayLike
+
+from partitioner import checks
+from partitioner.errors import InputError, located
+from partitioner.graph import Graph
+from partitioner.layer import Layer, Origin, Tensor
+from partitioner.units import SIZE, Quantity, parse
+
+if TYPE_CHECKING:
+    import networkx as nx
+
+_LAYER_ATTRIBUTES = ("flops", "op", "weight_bytes", "working_bytes", "seconds", "nodes")
+
+
+@dataclass(frozen=True, init=False, repr=False)
+class Model:
+    """A neural network as costs: any DAG of layers, connected or not.
+
+    Layers keep the given order if it is topological, and are sorted depth-first otherwise.
+
+    >>> model = Model.chain(["2 GFLOP", "1 GFLOP"], ["300 kB"])
+    >>> [layer.name for layer in model.layers]
+    ['L1', 'L2']
+    """
+
+    layers: tuple[Layer, ...]
+    tensors: tuple[Tensor, ...]
+    name: str
+    origin: Origin | None
+    _graph: Graph = field(init=False, compare=False)
+
+    def __init__(
+        self,
+        layers: Iterable[Layer],
+        tensors: Iterable[Tensor] = (),
+        name: str = "",
+        *,
+        origin: Origin | None = None,
+    ) -> None:
+        layers = checks.instances(layers, Layer, "layers")
+        tensors = checks.instances(tensors, Tensor, "tensors")
+        if not layers:
+            raise InputError("a model needs at least one layer")
+        graph = Graph.build(layers, tensors)
+        if not graph.is_ordered():
+            layers = tuple(layers[index] for index in graph.depth_first_order())
+            graph = Graph.build(layers, tensors)
+        checks.set_fields(
+            self,
+            layers=layers,
+            tensors=tensors,
+            name=checks.text(name, "the model's name"),
+            origin=None if origin is None else checks.instance(origin, Origin, "origin"),
+            _graph=graph,
+        )
+
+    @classmethod
+    def chain(
+        cls,
+        flops: Iterable[Quantity],
+        sizes: Iterable[Quantity],
+        *,
+        input_bytes: Quantity | None = None,
+        output_bytes: Quantity | None = None,
+        name: str = "",
+    ) -> Model:
+        """Layers L1, L2, … in a row, with the L − 1 sizes of the tensors between them."""
+        layers = _numbered_layers(flops, "flops")
+        between = checks.sequence(sizes, "sizes")
+        if layers and len(between) != len(layers) - 1:
+            raise InputError(
+                f"a chain of {len(layers)} layers needs {len(layers) - 1} sizes, not "
+                f"{len(between)}; give its ends as input_bytes and output_bytes"
+            )
+        edges = [(layers[i].name, layers[i + 1].name, size) for i, size in enumerate(between)]
+        return cls(layers, _edge_tensors(layers, edges, input_bytes, output_bytes), name)
+
+    @classmethod
+    def from_matrices(
+        cls,
+        c: ArrayLike,
+        S: ArrayLike,
+        *,
+        input_bytes: Quantity | None = None,
+        output_bytes: Quantity | None = None,
+        name: str = "",
+    ) -> Model:
+        """The paper's form: layer i takes `c[i]` FLOPs and sends `S[i][j]` bytes to layer j."""
+        layers = _numbered_layers(c, "c")
+        edges = [
+            (layers[i].name, layers[j].name, size)
+            for i, row in enumerate(checks.square(S, len(layers), "S"))
+            for j, entry in enumerate(row)
+            if entry != 0 and (size := parse(entry, SIZE, f"S[{i}][{j}]"))
+        ]
+        return cls(layers, _edge_tensors(layers, edges, input_bytes, output_bytes), name)
+
+    @classmethod
+    def from_networkx(
+        cls,
+        graph: nx.DiGraph[Any],
+        *,
+        input_bytes: Quantity | None = None,
+        output_bytes: Quantity | None = None,
+        name: str | None = None,
+    ) -> Model:
+        """A layer for each node (`flops` and other Layer fields), a tensor for each edge (`bytes`).
+
+        Every layer with no predecessor reads the input; every one with no successor has an output.
+        """
+        import networkx as nx
+
+        if not isinstance(graph, nx.DiGraph):
+            raise InputError(f"a model needs a directed networkx graph, not {type(graph).__name__}")
+        layers = []
+        for node, data in graph.nodes(data=True):
+            if "flops" not in data and "seconds" not in data:
+                raise InputError(f"node {node!r} has no 'flops' attribute, and no 'seconds'")
+            layers.append(Layer(str(node), **{k: data[k] for k in _LAYER_ATTRIBUTES if k in data}))
+        edges = []
+        for start, end, data in graph.edges(data=True):
+            if "bytes" not in data:
+                raise InputError(f"edge {start!r} → {end!r} has no 'bytes' attribute")
+            edges.append((str(start), str(end), data["bytes"]))
+        tensors = _edge_tensors(layers, edges, input_bytes, output_bytes)
+        return cls(layers, tensors, str(graph.name) if name is None else name)
+
+    def to_networkx(self) -> nx.DiGraph[str]:
+        """Layers as nodes, and on each edge the `bytes` of all tensors between its two layers.
+
+        A graph has no place for inputs, outputs and constants, so they are left out.
+        """
+        import networkx as nx
+
+        graph: nx.DiGraph[str] = nx.DiGraph(name=self.name)
+        for layer in self.layers:
+            graph.add_node(layer.name, **{key: getattr(layer, key) for key in _LAYER_ATTRIBUTES})
+        for tensor in self.tensors:
+            if tensor.producer is not None:
+                for consumer in tensor.consumers:
+                    earlier = graph.get_edge_data(tensor.producer, consumer, {"bytes": 0.0})
+                    graph.add_edge(tensor.producer, consumer, bytes=earlier["bytes"] + tensor.bytes)
+        return graph
+
+    def with_times(self, other: Model) -> Model:
+        """This model with the measured times of `other` added. For a kind in both, `other` wins."""
+        checks.instance(other, Model, "the argument of with_times")
+        with located("with_times needs a profile of the same model"):
+            self._require_same_graph(other)
+        layers = [
+            replace(mine, seconds={**mine.seconds, **theirs.seconds})
+            for mine, theirs in zip(self.layers, other.layers, strict=True)
+        ]
+        return Model(layers, self.tensors, self.name, origin=self.origin or other.origin)
+
+    def _require_same_graph(self, other: Model) -> None:
+        if self.origin and other.origin:
+            if self.origin.fingerprint != other.origin.fingerprint:
+                raise InputError("the two were imported from different files")
+            if self.origin != other.origin:
+                raise InputError(
+                    f"the input shapes differ: {self.origin.input_shapes} "
+                    f"and {other.origin.input_shapes}"
+                )
+        if len(self.layers) != len(other.layers):
+            raise InputError(f"one has {len(self.layers)} layers, the other {len(other.layers)}")
+        for mine, theirs in zip(self.layers, other.layers, strict=True):
+            if mine.name != theirs.name:
+                raise InputError(f"one has layer {mine.name!r} where the other has {theirs.name!r}")
+            if None not in (mine.flops, theirs.flops) and mine.flops != theirs.flops:
+                raise InputError(f"the FLOPs of layer {mine.name!r} differ")
+        if self.tensors != other.tensors:
+            raise InputError("their tensors differ")
+
+    def to_dict(self) -> dict[str, Any]:
+        from partitioner.formats import documents
+
+        return documents.model_to_dict(self)
+
+    @classmethod
+    def from_dict(cls, data: Mapping[str, Any]) -> Model:
+        from partitioner.formats import documents
+
+        return documents.model_from_dict(data)
+
+    def save(self, path: str | PathLike[str]) -> None:
+        """Write a `.json` file. If that fails, any old file stays whole."""
+        from partitioner.formats import files
+
+        files.write_json(path, self.to_dict())
+
+    def __repr__(self) -> str:
+        from partitioner.display import summaries
+
+        return summaries.of_model(self).as_text()
+
+
+def _numbered_layers(flops: object, place: str) -> list[Layer]:
+    return [Layer(f"L{i}", work) for i, work in enumerate(checks.sequence(flops, place), 1)]
+
+
+def _edge_tensors(
+    layers: Sequence[Layer],
+    edges: Sequence[tuple[str, str, Quantity]],
+    input_bytes: Quantity | None,
+    output_bytes: Quantity | None,
+) -> list[Tensor]:
+    tensors: dict[str, Tensor] = {}
+
+    def add(name: str, size: Quantity, producer: str | None, consumers: list[str]) -> None:
+        while name in tensors:  # parallel edges
+            name += "'"
+        tensors[name] = Tensor(name, size, producer, consumers, output=not consumers)
+
+    if input_bytes is not None:
+        fed = {end for _, end, _ in edges}
+        firsts = [layer.name for layer in layers if layer.name not in fed]
+        add("input", parse(input_bytes, SIZE, "input_bytes"), None, firsts)
+    for start, end, size in edges:
+        add(f"{start}->{end}", size, start, [end])
+    if output_bytes is not None:
+        feeding = {start for start, _, _ in edges}
+        lasts = [layer.name for layer in layers if layer.name not in feeding]
+        for last in lasts:
+            name = "output" if len(lasts) == 1 else f"{last}->output"
+            add(name, parse(output_bytes, SIZE, "output_bytes"), last, [])
+    return list(tensors.values())

@@ -1,0 +1,178 @@
+"""The network: devices and how fast they reach each other (the paper's G_N)."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from itertools import combinations
+from os import PathLike
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from partitioner import checks
+from partitioner.device import Device, Link
+from partitioner.errors import InputError, located
+from partitioner.graph import Floats
+from partitioner.units import BANDWIDTH, TIME, Quantity, parse
+
+if TYPE_CHECKING:
+    import networkx as nx
+
+MOST_DEVICES = 256
+_DEVICE_ATTRIBUTES = ("rate", "kind", "memory", "copy_bandwidth", "stage_overhead")
+
+
+@dataclass(frozen=True, init=False, repr=False)
+class Network:
+    """Devices and their links.
+
+    `bandwidth` and `delay` hold for each pair of devices that has no `Link`. With `shared=True`
+    all transfers take turns on one channel, as on Wi-Fi.
+    """
+
+    devices: tuple[Device, ...]
+    bandwidth: float | None
+    links: tuple[Link, ...]
+    delay: float
+    shared: bool
+    _device_index: dict[str, int] = field(init=False, compare=False)
+    _bandwidths: Floats = field(init=False, compare=False)  # infinite on the diagonal
+    _delays: Floats = field(init=False, compare=False)
+
+    def __init__(
+        self,
+        devices: Iterable[Device],
+        bandwidth: Quantity | None = None,
+        *,
+        links: Iterable[Link] = (),
+        delay: Quantity = 0,
+        shared: bool = False,
+    ) -> None:
+        devices = checks.instances(devices, Device, "devices")
+        _check_device_count(len(devices))
+        checks.set_fields(
+            self,
+            devices=devices,
+            bandwidth=None if bandwidth is None else parse(bandwidth, BANDWIDTH, "bandwidth"),
+            links=checks.instances(links, Link, "links"),
+            delay=parse(delay, TIME, "delay"),
+            shared=checks.flag(shared, "shared"),
+            _device_index=checks.positions((device.name for device in devices), "device"),
+        )
+        bandwidths, delays = self._link_matrices()
+        checks.set_fields(self, _bandwidths=bandwidths, _delays=delays)
+
+    def _link_matrices(self) -> tuple[Floats, Floats]:
+        shape = (len(self.devices),) * 2
+        bandwidths, delays = np.full(shape, np.nan), np.full(shape, self.delay)
+        for link in self.links:
+            with located("link {!r}–{!r}".format(*link.between)):
+                a, b = (checks.lookup(self._device_index, end, "device") for end in link.between)
+                if not np.isnan(bandwidths[a, b]):
+                    raise InputError("this pair is repeated; one link holds both ways")
+            bandwidths[a, b] = bandwidths[b, a] = link.bandwidth
+            if link.delay is not None:
+                delays[a, b] = delays[b, a] = link.delay
+        np.fill_diagonal(bandwidths, np.inf)
+        np.fill_diagonal(delays, 0.0)
+        unset = np.isnan(bandwidths)
+        if self.bandwidth is None and unset.any():
+            first, second = (self.devices[end].name for end in np.argwhere(unset)[0])
+            raise InputError(
+                f"no bandwidth between {first!r} and {second!r}: give the network a bandwidth "
+                "for all such pairs, or add a Link (bandwidth 0 means no link)"
+            )
+        bandwidths[unset] = self.bandwidth
+        return checks.read_only(bandwidths), checks.read_only(delays)
+
+    @classmethod
+    def uniform(
+        cls,
+        n: int,
+        rate: Quantity | None,
+        bandwidth: Quantity | None = None,
+        *,
+        kind: str | None = None,
+        memory: Quantity | None = None,
+        delay: Quantity = 0,
+        shared: bool = False,
+    ) -> Network:
+        """`n` equal devices d0, d1, … with the same bandwidth between every pair."""
+        _check_device_count(checks.count(n, "the number of devices n", 1))
+        devices = [Device(f"d{i}", rate, kind=kind, memory=memory) for i in range(n)]
+        return cls(devices, bandwidth, delay=delay, shared=shared)
+
+    @classmethod
+    def from_matrices(
+        cls, eta: ArrayLike, theta: ArrayLike, *, delay: Quantity = 0, shared: bool = False
+    ) -> Network:
+        """The paper's form: compute rates `eta`, and a symmetric matrix of bandwidths `theta`.
+
+        The diagonal is ignored, and 0 means no link.
+        """
+        devices = [Device(f"d{i}", rate) for i, rate in enumerate(checks.sequence(eta, "eta"))]
+        rows = checks.square(theta, len(devices), "theta")
+        links = []
+        for a, b in combinations(range(len(devices)), 2):
+            there = parse(rows[a][b], BANDWIDTH, f"theta[{a}][{b}]")
+            back = parse(rows[b][a], BANDWIDTH, f"theta[{b}][{a}]")
+            if there != back:
+                raise InputError(
+                    f"theta must be symmetric: theta[{a}][{b}] is {there:g} "
+                    f"but theta[{b}][{a}] is {back:g}"
+                )
+            links.append(Link((devices[a].name, devices[b].name), there))
+        return cls(devices, links=links, delay=delay, shared=shared)
+
+    @classmethod
+    def from_networkx(
+        cls, graph: nx.Graph[Any], *, delay: Quantity = 0, shared: bool = False
+    ) -> Network:
+        """A device for each node (`rate` and other Device fields), a link for each edge.
+
+        Edges carry `bandwidth` and, if wanted, `delay`. A pair with no edge has no link.
+        """
+        import networkx as nx
+
+        checks.instance(graph, nx.Graph, "graph")
+        devices = [
+            Device(str(node), **{key: data[key] for key in _DEVICE_ATTRIBUTES if key in data})
+            for node, data in graph.nodes(data=True)
+        ]
+        links = []
+        for start, end, data in graph.edges(data=True):
+            if "bandwidth" not in data:
+                raise InputError(f"edge {start!r}–{end!r} has no 'bandwidth' attribute")
+            links.append(Link((str(start), str(end)), data["bandwidth"], delay=data.get("delay")))
+        return cls(devices, 0, links=links, delay=delay, shared=shared)
+
+    def to_dict(self) -> dict[str, Any]:
+        from partitioner.formats import documents
+
+        return documents.network_to_dict(self)
+
+    @classmethod
+    def from_dict(cls, data: Mapping[str, Any]) -> Network:
+        from partitioner.formats import documents
+
+        return documents.network_from_dict(data)
+
+    def save(self, path: str | PathLike[str]) -> None:
+        """Write a `.json` file. If that fails, any old file stays whole."""
+        from partitioner.formats import files
+
+        files.write_json(path, self.to_dict())
+
+    def __repr__(self) -> str:
+        from partitioner.display import summaries
+
+        return summaries.of_network(self).as_text()
+
+
+def _check_device_count(count: int) -> None:
+    if not count:
+        raise InputError("a network needs at least one device")
+    if count > MOST_DEVICES:
+        raise InputError(f"a network takes at most {MOST_DEVICES} devices, not {count:,}")

@@ -1,0 +1,71 @@
+"""A user's own placement, in any of its forms, as a checked layout."""
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from partitioner import checks
+from partitioner.errors import InfeasibleError, InputError, brief, listing, located
+from partitioner.graph import NOBODY, Ints
+from partitioner.plan import Plan, Stage
+from partitioner.predict.costs import broken_limit, price
+from partitioner.problem import Layout, Problem, assignment_of
+
+
+def layout_of(problem: Problem, placement: object) -> Layout:
+    """The layout of a mapping, a list of stages or a Plan. It must keep every limit."""
+    if isinstance(placement, Mapping):
+        devices = assignment_of(problem.model, problem.network, placement)
+        _require_every_layer(problem, devices)
+        layout = Layout.of_placement(devices)
+    else:
+        stages = placement.stages if isinstance(placement, Plan) else placement
+        layout = _layout_of_stages(problem, checks.sequence(stages, "the stages"))
+    if cause := broken_limit(problem, price(problem, layout)):
+        raise InfeasibleError(f"this placement cannot run: {cause}")
+    return layout
+
+
+def _layout_of_stages(problem: Problem, stages: tuple[object, ...]) -> Layout:
+    stage_of, devices = np.full(problem.layer_count, NOBODY), []
+    for index, stage in enumerate(stages):
+        with located(f"stage {index + 1}"):
+            device, layers = _device_and_layers(stage)
+            devices.append(checks.lookup(problem.network._device_index, device, "device"))
+            for name in layers:
+                layer = checks.lookup(problem.graph.layer_index, name, "layer")
+                if stage_of[layer] != NOBODY:
+                    raise InputError(f"layer {name!r} is already in stage {stage_of[layer] + 1}")
+                stage_of[layer] = index
+    _require_every_layer(problem, stage_of)
+    _require_order(problem, stage_of)
+    return Layout(stage_of, np.array(devices))
+
+
+def _device_and_layers(stage: object) -> tuple[object, tuple[object, ...]]:
+    if isinstance(stage, Stage):
+        return stage.device, stage.layers
+    if not isinstance(stage, tuple | list) or len(stage) != 2:
+        raise InputError(f"a stage must be a pair (device, layers), not {brief(stage)}")
+    layers = checks.sequence(stage[1], "its layers")
+    if not layers:
+        raise InputError("a stage needs at least one layer")
+    return stage[0], layers
+
+
+def _require_every_layer(problem: Problem, assignment: Ints) -> None:
+    missing = [problem.model.layers[index].name for index in np.flatnonzero(assignment == NOBODY)]
+    if missing:
+        raise InputError(f"no device is given for the layers {listing(missing)}")
+
+
+def _require_order(problem: Problem, stage_of: Ints) -> None:
+    graph, layers = problem.graph, problem.model.layers
+    makers, readers = graph.producer[graph.read_tensor], graph.read_layer
+    for read in np.flatnonzero((makers != NOBODY) & (stage_of[makers] > stage_of[readers])):
+        maker, reader = makers[read], readers[read]
+        raise InputError(
+            f"the stages are out of order: layer {layers[reader].name!r} in stage "
+            f"{stage_of[reader] + 1} needs layer {layers[maker].name!r} from the later stage "
+            f"{stage_of[maker] + 1}"
+        )

@@ -1,0 +1,163 @@
+"""One attempt at a target: go down the tree a stage at a time, in bounded batches."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from partitioner.graph import Bools, Ints
+from partitioner.problem import Layout
+from partitioner.solvers.branch_and_bound.beam import narrowed
+from partitioner.solvers.branch_and_bound.bounds import Bounds
+from partitioner.solvers.branch_and_bound.dominance import undominated
+from partitioner.solvers.branch_and_bound.expansion import Expansion
+from partitioner.solvers.branch_and_bound.moves import Moves, moves_from
+from partitioner.solvers.branch_and_bound.nodes import Nodes, root
+from partitioner.solvers.branch_and_bound.space import Space
+from partitioner.solvers.branch_and_bound.target import Target
+from partitioner.solvers.run import Run
+
+_BATCH_BYTES = 3 * 2**20  # of nodes expanded at once: small enough for the processor's cache
+_FRONTIER_BYTES = 200 * 2**20  # of nodes kept, at all depths together
+_MOST_NODES = 100_000
+_STEPS_PER_NODE = 24
+
+
+def _node_bytes(space: Space) -> int:
+    devices, slots = space.problem.device_count, len(space.cuts.born)
+    return 64 + 25 * devices + slots * (devices + 16)
+
+
+def widest_frontier(space: Space) -> int:
+    return int(np.clip(_FRONTIER_BYTES // (_node_bytes(space) * space.stages), 1, _MOST_NODES))
+
+
+@dataclass(frozen=True, eq=False)
+class _Level:
+    """What is needed to read a plan back from the batch at one depth."""
+
+    parent: Ints
+    position: Ints
+    device: Ints
+
+
+class Attempt:
+    """A search for any plan that meets the target.
+
+    With a `width` it keeps only so many nodes at each depth. Without one it visits every batch,
+    depth first. If it finds nothing and is still `complete`, no such plan exists.
+    """
+
+    def __init__(self, run: Run, target: Target, width: int | None) -> None:
+        self._run, self._target, self._width = run, target, width
+        self._bounds = Bounds(target)
+        self._batch = max(16, _BATCH_BYTES // _node_bytes(target.space))
+        self._frontier = width or widest_frontier(target.space)
+        self.complete = True
+
+    def find(self) -> Layout | None:
+        target, stages = self._target, self._target.space.stages
+        start = root(target)
+        start = self._bounds.survivors(start.keep(start.peak <= target.limit), stages)
+        pending: list[Iterator[Nodes]] = [iter([start] if len(start) else [])]
+        path: list[_Level] = []
+        while pending:
+            nodes = next(pending[-1], None)
+            if nodes is None:
+                pending.pop()
+                continue
+            depth = len(pending) - 1
+            path[depth:] = [_Level(nodes.parent, nodes.position, nodes.device)]
+            if nodes.position[0] == target.problem.layer_count:
+                return _read_back(path, int(nodes.peak.argmin()))
+            pending.append(self._next_depth(nodes, stages - depth))
+        return None
+
+    def _next_depth(self, parents: Nodes, stages_left: int) -> Iterator[Nodes]:
+        """The children worth keeping, in batches. Finished plans come in a batch of their own."""
+        target = self._target
+        gathered: list[Nodes] = []
+        finished: list[Nodes] = []
+        for children in self._children(parents, stages_left):
+            done = children.position == target.problem.layer_count
+            if done.any():
+                finished.append(children.take(np.flatnonzero(done)[[children.peak[done].argmin()]]))
+            if finished or not len(children := self._bounds.survivors(children, stages_left - 1)):
+                continue
+            gathered.append(children)
+            if sum(map(len, gathered)) > max(2 * self._frontier, self._batch):
+                gathered = [self._thinned(gathered)]
+                if len(gathered[0]) > self._frontier:
+                    yield gathered.pop()
+        if finished:
+            yield Nodes.join(finished)
+        elif gathered:
+            gathered = [self._thinned(gathered)]
+            yield gathered.pop()
+
+    def _thinned(self, batches: list[Nodes]) -> Nodes:
+        nodes = undominated(Nodes.join(batches), self._target)
+        if self._width is not None and len(nodes) > self._width:
+            self.complete = False
+            return narrowed(nodes, self._width)
+        return nodes
+
+    def _children(self, parents: Nodes, stages_left: int) -> Iterator[Nodes]:
+        target = self._target
+        size = max(1, self._batch // 2)
+        for first in range(0, len(parents), size):
+            self._run.checkpoint()
+            part = np.arange(first, min(first + size, len(parents)))
+            some = parents if len(part) == len(parents) else parents.take(part)
+            moves = moves_from(some, target, self._bounds, stages_left)
+            moves = replace(moves, node=moves.node + first)
+            share = len(part) / len(parents)
+            if not target.further_is_better:
+                yield from self._expand(parents, moves, share)
+                continue
+            # Closing a device at a cut that it can send freely beats closing it any earlier: it
+            # only takes layers off the others. So try the last such cut and the ends after it, and
+            # go back for the earlier ends only if that cut fails.
+            pivot = target.last_harmless[moves.device, moves.furthest] * moves.closes
+            unsettled = pivot > moves.nearest
+            later = replace(moves, nearest=np.maximum(moves.nearest, pivot))
+            yield from self._expand(parents, later, share, (pivot, unsettled))
+            before_pivot = target.last_passable[moves.device, np.maximum(pivot - 1, 0)]
+            earlier = replace(moves, furthest=before_pivot)
+            earlier = earlier.keep(unsettled & (before_pivot >= moves.nearest))
+            yield from self._expand(parents, earlier, share)
+
+    def _expand(
+        self, parents: Nodes, moves: Moves, share: float, pivots: tuple[Ints, Bools] | None = None
+    ) -> Iterator[Nodes]:
+        for steps in moves.steps(self._target, self._batch, self._most_steps(moves, share)):
+            self._run.checkpoint()
+            self._run.nodes += len(steps.end)
+            expansion = Expansion(parents, steps, self._target)
+            if pivots is not None:
+                pivot, unsettled = pivots
+                settles = expansion.fits & expansion.sends_freely & (steps.end >= pivot[steps.move])
+                unsettled[steps.move[settles]] = False
+            yield expansion.children.keep(expansion.fits)
+
+    def _most_steps(self, moves: Moves, share: float) -> int | None:
+        """How many ends a beam tries for each move, if it cannot try them all."""
+        if self._width is None:
+            return None
+        counts, budget = moves.counts(self._target), int(self._width * share * _STEPS_PER_NODE)
+        if counts.sum() <= max(budget, len(counts)):
+            return None
+        self.complete = False
+        counts = np.sort(counts)
+        cost = np.cumsum(counts) + counts * np.arange(len(counts))[::-1]
+        within = int(cost.searchsorted(budget, "right"))
+        return max(1, (budget - int(counts[:within].sum())) // max(1, len(counts) - within))
+
+
+def _read_back(path: list[_Level], node: int) -> Layout:
+    ends, devices = [], []
+    for level in reversed(path[1:]):
+        ends.append(level.position[node])
+        devices.append(level.device[node])
+        node = level.parent[node]
+    return Layout.of_placement(np.repeat(devices[::-1], np.diff([0, *ends[::-1]])))

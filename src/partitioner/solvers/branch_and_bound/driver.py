@@ -1,0 +1,90 @@
+"""The driving loop: bisect the target period with ever wider attempts, until the gap is proved."""
+
+import math
+from contextlib import suppress
+
+import numpy as np
+
+from partitioner.errors import InfeasibleError
+from partitioner.options import EXACT, Options
+from partitioner.problem import Layout, Problem
+from partitioner.solvers.branch_and_bound.attempt import Attempt, widest_frontier
+from partitioner.solvers.branch_and_bound.explain import limit_in_the_way
+from partitioner.solvers.branch_and_bound.first_plan import offer_first_plans
+from partitioner.solvers.branch_and_bound.measures import period_bound
+from partitioner.solvers.branch_and_bound.space import Space
+from partitioner.solvers.branch_and_bound.target import Target
+from partitioner.solvers.branch_and_bound.tidy import drop_needless_stages
+from partitioner.solvers.run import OutOfTime, Run
+
+_FIRST_WIDTH = 16
+_GROWTH = 4
+
+
+def search(run: Run) -> None:
+    try:
+        offer_first_plans(run)
+        space = Space.build(run.problem, run.options)
+        run.raise_bound(period_bound(run.problem, space.work))
+        with np.errstate(over="ignore"):
+            _Driver(run, space).close_the_gap()
+    finally:
+        drop_needless_stages(run)
+
+
+class _Driver:
+    def __init__(self, run: Run, space: Space) -> None:
+        self._run, self._space = run, space
+        self._gap = max(run.options.gap * (1 - 1e-6), EXACT)
+
+    def close_the_gap(self) -> None:
+        run, width = self._run, _FIRST_WIDTH
+        if self._space.reuse:
+            self._bisect(width, reuse=False)
+        while not run.proved and width <= widest_frontier(self._space):
+            self._bisect(width, self._space.reuse)
+            width *= _GROWTH
+        if not run.proved:
+            self._bisect(None, self._space.reuse)
+
+    def _bisect(self, width: int | None, reuse: bool) -> None:
+        run = self._run
+        if run.best is None and not self._attempt(self._space.horizon, width, reuse):
+            return
+        failed = run.lower_bound
+        improving = False
+        while not run.proved:
+            top = run.value * (1 - self._gap)
+            if improving and failed < top * (1 - self._gap):
+                middle = math.sqrt(failed * top) if failed > 0 else top / 16
+                if not self._attempt(middle, width, reuse):
+                    failed = middle
+                    improving = top > failed * 1.02
+            elif self._attempt(top, width, reuse):
+                improving = True
+            else:
+                break
+
+    def _attempt(self, period: float, width: int | None, reuse: bool) -> bool:
+        """Whether it found a better plan. A complete attempt that fails raises the bound."""
+        run = self._run
+        run.checkpoint()
+        attempt = Attempt(run, Target(self._space, period, reuse), width)
+        layout = attempt.find()
+        if layout is not None:
+            return run.offer(layout)
+        if attempt.complete and reuse == self._space.reuse:
+            if run.best is None:
+                cause = limit_in_the_way(run.problem, run.options, self._find_any)
+                raise InfeasibleError(f"no plan exists: {cause}")
+            run.raise_bound(period)
+        return False
+
+    def _find_any(self, problem: Problem, options: Options) -> Layout | None:
+        if np.isinf(problem.allowed_times).all(axis=0).any():
+            return None
+        with suppress(OutOfTime):
+            self._run.checkpoint()
+            space = Space.build(problem, options)
+            return Attempt(self._run, Target(space, space.horizon, space.reuse), 256).find()
+        return None

@@ -1,0 +1,72 @@
+"""Tables for one question: is there a plan whose period is at most this target?"""
+
+import numpy as np
+
+from partitioner.graph import NOBODY, Floats, Ints
+from partitioner.solvers.branch_and_bound.space import Space
+
+# The search allows this much over the target, so that rounding never prunes a plan that meets it.
+_ROUNDING = 1 + 1e-10
+
+
+class Target:
+    """Arrays of device × position unless they say otherwise."""
+
+    def __init__(self, space: Space, period: float, reuse: bool) -> None:
+        problem = space.problem
+        self.space, self.problem, self.reuse = space, problem, reuse
+        self.limit = limit = period * _ROUNDING
+        self.has_copies = bool(problem.copy_cost.any())
+        links_bind = space.most_traffic * space.worst_link.max() > limit
+        self.has_channel = links_bind and problem.network.shared
+        self.has_links = links_bind and not problem.network.shared
+        has_constants = space.working is not None and space.cuts.stored_bytes.any()
+        tensors_matter = links_bind or self.has_copies or has_constants
+        self.cuts = space.cuts if tensors_matter else space.cuts.without_slots()
+        # With copies or a channel, moving a cut changes what other devices and links must bear.
+        self.further_is_better = not (self.has_copies or self.has_channel)
+
+        self.time_before = self._sums_before(problem.allowed_times)
+        to_sink = space.link_cost[:, problem.sink, None] * (problem.sink != NOBODY)
+        self.sink_time_before = self._sums_before(to_sink * space.output_bytes)
+
+        # At a split, what the last layer makes for the next one crosses a link of both devices.
+        passable = space.best_link[:, None] * space.handed_on <= limit
+        self.passable_before: Ints = np.cumsum(passable, axis=1) - passable
+        self.passable_before += np.append(0, np.cumsum(passable.sum(axis=1))[:-1])[:, None]
+        self.passable_positions = np.nonzero(passable)[1]
+        position = np.arange(problem.layer_count + 1)
+        self.last_passable = np.maximum.accumulate(passable * position, axis=1)
+
+        harmless = space.worst_link[:, None] * self.cuts.wire_bytes.sum(axis=0) <= limit
+        self.last_harmless = np.maximum.accumulate((harmless & passable) * position, axis=1)
+
+        spare = np.broadcast_to((limit - problem.overhead)[:, None], passable.shape)
+        furthest = self.reach(position, spare, problem.memory[:, None])
+        self.longest_stage = np.where(passable, np.maximum(furthest, position), position)
+        self.earliest_start = self._earliest_starts()
+
+    def reach(self, start: Ints, seconds: Floats, memory: Floats) -> Ints:
+        """How far a stage from each start can go on each device, with so much time and memory."""
+        ends = np.empty(seconds.shape, np.intp)
+        for device, before in enumerate(self.time_before):
+            ends[device] = before.searchsorted(before[start] + seconds[device], "right")
+        if self.space.working is not None:
+            weights = self.space.weights_before
+            np.minimum(ends, weights.searchsorted(weights[start] + memory, "right"), out=ends)
+        device_row = np.arange(len(ends))[:, None]
+        return self.last_passable[device_row, np.maximum(ends - 1, 0)]
+
+    def _sums_before(self, seconds: Floats) -> Floats:
+        # Capping what can never fit keeps the sums small, and so their differences exact enough.
+        sums = np.zeros((len(seconds), seconds.shape[1] + 1))
+        np.cumsum(np.minimum(seconds, 2 * self.limit), axis=1, out=sums[:, 1:])
+        return sums
+
+    def _earliest_starts(self) -> list[int]:
+        """Entry r is the first position from which r stages, each on any device, reach the end."""
+        furthest = np.maximum.accumulate(self.longest_stage.max(axis=0))
+        starts = [self.problem.layer_count]
+        while len(starts) <= self.space.stages and starts[-1] > 0:
+            starts.append(int(furthest.searchsorted(starts[-1])))
+        return starts + [starts[-1]] * (self.space.stages + 1 - len(starts))
