@@ -174,7 +174,7 @@ class Plan:
     def loads(self) -> tuple[Load, ...]:
         """Each busy device, then each busy link or the shared channel."""
         name, compute, transfer = self._problem.device_name, self.compute_times, self.transfer_times
-        busy = np.union1d(self._layout.devices, np.flatnonzero(compute))
+        busy = np.flatnonzero(compute)
         loads = [Load("device", (name(device),), float(compute[device])) for device in busy]
         links = np.argwhere(transfer)
         if not self.network.shared:
@@ -185,7 +185,8 @@ class Plan:
 
     @property
     def bottleneck(self) -> Load:
-        return max(self.loads, key=lambda load: load.seconds)
+        idle = Load("device", (self._problem.device_name(self._layout.devices[0]),), 0.0)
+        return max(self.loads, key=lambda load: load.seconds, default=idle)
 
     @property
     def speedup(self) -> float | None:

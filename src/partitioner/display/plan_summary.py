@@ -14,8 +14,9 @@ def of_plan(plan: Plan) -> Summary:
         f"{counted(len(plan.stages), 'stage')} on {used} of "
         f"{counted(len(plan.network.devices), 'device')} ({plan.objective}, {plan.method})"
     )
+    loads: Grid | list[str] = _load_table(plan) if plan.loads else []
     verdict = [f"Bottleneck: {load_name(plan.bottleneck)}.", *_proof(plan), _basis(plan)]
-    return Summary(title, [_headline(plan), _stage_table(plan), _load_table(plan), verdict])
+    return Summary(title, [_headline(plan), _stage_table(plan), loads, verdict])
 
 
 def load_name(load: Load) -> str:
@@ -81,7 +82,7 @@ def _load_table(plan: Plan) -> Grid:
         else:
             carried = sent.sum() if load.kind == "channel" else sent[first, last]
             detail = f"carries {format_bytes(carried)}"
-        busy = f"{load.seconds / plan.period:.0%}" if plan.period else "0%"
+        busy = f"{load.seconds / plan.period:.0%}"
         rows.append((load_name(load), format_seconds(load.seconds), busy, detail))
     return Grid(("load", "a frame", "busy", ""), "<>><", rows, most_rows=36)
 

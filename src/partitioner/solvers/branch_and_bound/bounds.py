@@ -80,7 +80,8 @@ class Capacity:
         return promised + bought
 
     def _best(self, node: Ints, count: Ints) -> Floats:
-        return self.best_gains[node, np.minimum(count, self.best_gains.shape[1] - 1)]
+        column: Ints = np.minimum(count, self.best_gains.shape[1] - 1)
+        return self.best_gains[node, column]
 
 
 class Bounds:

@@ -116,4 +116,5 @@ def _furthest_ends(nodes: Nodes, target: Target) -> Ints:
     # A stage must end before it reads a tensor that cannot reach its device in time.
     cost = target.space.link_cost.take(nodes.owner, axis=1).swapaxes(0, 1)
     stuck = missing * cost > target.limit - nodes.channel
-    return np.where(stuck, np.minimum(next_read, ends), ends).min(axis=0)
+    first_stuck: Ints = np.where(stuck, next_read, problem.layer_count).min(axis=0)
+    return np.minimum(ends, first_stuck, out=ends)
