@@ -1,0 +1,11 @@
+"""Hypothesis profiles: quick and repeatable, or `HYPOTHESIS_PROFILE=thorough` to hunt for bugs."""
+
+import os
+
+from hypothesis import HealthCheck, settings
+
+COMMON = {"deadline": None, "suppress_health_check": [HealthCheck.too_slow]}
+
+settings.register_profile("quick", max_examples=75, derandomize=True, database=None, **COMMON)
+settings.register_profile("thorough", max_examples=3000, derandomize=False, **COMMON)
+settings.load_profile(os.environ.get("HYPOTHESIS_PROFILE", "quick"))

@@ -1,0 +1,229 @@
+"""The cost model and an exhaustive search in plain Python, to hold the library against.
+
+It reads only the fields of the input types and shares no code with the predictors or the
+solvers. Keep it that way, and keep it obvious rather than fast. A stage is a pair of a device
+name and a sequence of layer names.
+"""
+
+import math
+from collections import Counter
+from dataclasses import dataclass
+from itertools import groupby, pairwise
+
+
+@dataclass(frozen=True)
+class Cost:
+    compute: dict  # seconds by device name
+    transfer: dict  # seconds by (sender, receiver), for the directions in use
+    memory: dict  # bytes by device name
+    period: float
+    feasible: bool
+
+
+def link(network, a, b):
+    """The bandwidth and the delay between two devices."""
+    for candidate in network.links:
+        if set(candidate.between) == {a, b}:
+            delay = network.delay if candidate.delay is None else candidate.delay
+            return candidate.bandwidth, delay
+    return network.bandwidth, network.delay
+
+
+def layer_seconds(layer, device):
+    if device.kind in layer.seconds:
+        return layer.seconds[device.kind]
+    return layer.flops / device.rate
+
+
+def copy_seconds(size, device):
+    return 0.0 if device.copy_bandwidth is None else size / device.copy_bandwidth
+
+
+def placement_of(stages):
+    return {layer: device for device, layers in stages for layer in layers}
+
+
+def stages_of(model, placement):
+    """The longest runs of a placement, in the model's order."""
+    names = [layer.name for layer in model.layers]
+    return [(device, tuple(run)) for device, run in groupby(names, key=placement.get)]
+
+
+def count_splits(stages):
+    return sum(a != b for (a, _), (b, _) in pairwise(stages))
+
+
+def route(tensor, placement, source, sink):
+    """Where a tensor starts (None: it is everywhere for free), and the other devices it visits."""
+    if tensor.producer is not None:
+        origin = placement[tensor.producer]
+    elif tensor.constant or source is None:
+        return None, set()
+    else:
+        origin = source
+    destinations = {placement[consumer] for consumer in tensor.consumers}
+    if tensor.output and sink is not None:
+        destinations.add(sink)
+    return origin, destinations - {origin}
+
+
+def memory_held(model, layer_names):
+    layers = [layer for layer in model.layers if layer.name in layer_names]
+    constants = [
+        tensor
+        for tensor in model.tensors
+        if tensor.constant and any(consumer in layer_names for consumer in tensor.consumers)
+    ]
+    return (
+        sum(layer.weight_bytes for layer in layers)
+        + sum(tensor.bytes for tensor in constants)
+        + max((layer.working_bytes for layer in layers), default=0)
+    )
+
+
+def cost(model, network, stages, *, source=None, sink=None):
+    """What a list of stages costs per frame in a full pipeline."""
+    devices = {device.name: device for device in network.devices}
+    placement = placement_of(stages)
+
+    compute = dict.fromkeys(devices, 0.0)
+    for name, _ in stages:
+        compute[name] += devices[name].stage_overhead
+    for layer in model.layers:
+        name = placement[layer.name]
+        compute[name] += layer_seconds(layer, devices[name])
+
+    sent = {}
+    for tensor in model.tensors:
+        origin, destinations = route(tensor, placement, source, sink)
+        if destinations:
+            compute[origin] += copy_seconds(tensor.bytes, devices[origin])
+        for name in destinations:
+            compute[name] += copy_seconds(tensor.bytes, devices[name])
+            sent[origin, name] = sent.get((origin, name), 0) + tensor.bytes
+
+    transfer = {}
+    for pair, size in sent.items():
+        bandwidth, _ = link(network, *pair)
+        transfer[pair] = size / bandwidth if bandwidth > 0 else math.inf
+
+    memory = dict.fromkeys(devices, 0)
+    for name in set(placement.values()):
+        memory[name] = memory_held(model, {layer for layer, at in placement.items() if at == name})
+
+    busiest = sum(transfer.values()) if network.shared else max(transfer.values(), default=0.0)
+    fits = all(d.memory is None or memory[d.name] <= d.memory for d in network.devices)
+    period = max(*compute.values(), busiest)
+    return Cost(compute, transfer, memory, period, feasible=fits and busiest < math.inf)
+
+
+def stage_seconds(model, network, stages, *, source=None, sink=None):
+    """How long each stage lasts: its compute, its overhead and its copies."""
+    devices = {device.name: device for device in network.devices}
+    placement = placement_of(stages)
+    brought_in = set()
+    durations = []
+    for name, layers in stages:
+        device = devices[name]
+        seconds = device.stage_overhead
+        seconds += sum(layer_seconds(x, device) for x in model.layers if x.name in layers)
+        for tensor in model.tensors:
+            _, destinations = route(tensor, placement, source, sink)
+            is_read = any(consumer in layers for consumer in tensor.consumers)
+            if tensor.producer in layers and destinations:
+                seconds += copy_seconds(tensor.bytes, device)
+            elif is_read and name in destinations and (tensor.name, name) not in brought_in:
+                brought_in.add((tensor.name, name))
+                seconds += copy_seconds(tensor.bytes, device)
+        durations.append(seconds)
+    return durations
+
+
+def latency(model, network, stages, *, source=None, sink=None):
+    """The time of one frame through an idle system, for feasible stages."""
+    placement = placement_of(stages)
+    durations = stage_seconds(model, network, stages, source=source, sink=sink)
+    layer_done = {None: 0.0}  # a model input has no producer and is ready at once
+    device_free = Counter()
+    link_free = Counter()
+    arrived = {}
+
+    def arrival(tensor, name):
+        origin, destinations = route(tensor, placement, source, sink)
+        if name not in destinations:
+            return 0.0
+        if (tensor.name, name) not in arrived:
+            bandwidth, delay = link(network, origin, name)
+            channel = "shared" if network.shared else (origin, name)
+            leaves = max(layer_done[tensor.producer], link_free[channel])
+            link_free[channel] = leaves + tensor.bytes / bandwidth
+            arrived[tensor.name, name] = link_free[channel] + delay
+        return arrived[tensor.name, name]
+
+    for (name, layers), duration in zip(stages, durations, strict=True):
+        inputs = [t for t in model.tensors if any(c in layers for c in t.consumers)]
+        start = max([device_free[name], *(arrival(tensor, name) for tensor in inputs)])
+        device_free[name] = start + duration
+        layer_done.update(dict.fromkeys(layers, start + duration))
+
+    deliveries = [arrival(tensor, sink) for tensor in model.tensors if tensor.output]
+    return max([*device_free.values(), *deliveries])
+
+
+def split_limit(model, network, max_splits="auto", pin=None):
+    """The number that `max_splits` stands for in a search for throughput."""
+    if max_splits is None:
+        return math.inf
+    if max_splits != "auto":
+        return max_splits
+    pinned = [pin[layer.name] for layer in model.layers if layer.name in (pin or {})]
+    return max(len(network.devices), sum(a != b for a, b in pairwise(pinned)))
+
+
+def placements(model, network, *, max_splits=None, reuse=True, pin=None):
+    """Every placement that keeps to the options, whether or not it fits the network."""
+    names = [layer.name for layer in model.layers]
+    everywhere = [device.name for device in network.devices]
+    pin = pin or {}
+
+    def extend(chosen, splits_left):
+        if len(chosen) == len(names):
+            yield dict(zip(names, chosen, strict=True))
+            return
+        layer = names[len(chosen)]
+        for device in [pin[layer]] if layer in pin else everywhere:
+            if not chosen or device == chosen[-1]:
+                yield from extend([*chosen, device], splits_left)
+            elif splits_left > 0 and (reuse or device not in chosen):
+                yield from extend([*chosen, device], splits_left - 1)
+
+    return extend([], split_limit(model, network, max_splits, pin))
+
+
+def obeys(model, network, stages, *, max_splits="auto", reuse=True, pin=None, **ends):
+    """Whether the stages keep to every limit of the network and of the options."""
+    placement = placement_of(stages)
+    return (
+        count_splits(stages) <= split_limit(model, network, max_splits, pin)
+        and (reuse or len({device for device, _ in stages}) == len(stages))
+        and all(placement[layer] == device for layer, device in (pin or {}).items())
+        and cost(model, network, stages, **ends).feasible
+    )
+
+
+def brute_force(
+    model, network, *, objective="throughput", max_splits="auto", reuse=True, pin=None, **ends
+):
+    """The least period or latency over all placements, and its stages; None if nothing fits."""
+    if objective == "latency" and max_splits == "auto":
+        max_splits = None
+    best = None
+    for placement in placements(model, network, max_splits=max_splits, reuse=reuse, pin=pin):
+        stages = stages_of(model, placement)
+        priced = cost(model, network, stages, **ends)
+        if not priced.feasible:
+            continue
+        value = latency(model, network, stages, **ends) if objective == "latency" else priced.period
+        if best is None or value < best[0]:
+            best = value, stages
+    return best

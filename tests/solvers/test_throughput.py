@@ -1,0 +1,183 @@
+"""Branch and bound against brute force, on small problems that mix every option."""
+
+import math
+from dataclasses import replace
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import partitioner as pt
+from tests import oracle
+from tests.strategies import problems, random_problem, worked_example
+
+EXACT = 1 + 2e-9  # the promised 1e-9, and room for rounding
+
+
+def stages_in(plan):
+    return [(stage.device, tuple(stage.layers)) for stage in plan.stages]
+
+
+def best_period(case, **overrides):
+    try:
+        return case.solve(gap=0, **overrides).period
+    except pt.InfeasibleError:
+        return math.inf
+
+
+def assert_sound(plan, case, optimum, gap):
+    """What holds of any answer, whether or not the search finished."""
+    stages = stages_in(plan)
+    assert oracle.obeys(case.model, case.network, stages, **case.options)
+    priced = oracle.cost(case.model, case.network, stages, **case.ends)
+    assert plan.period == pytest.approx(priced.period, rel=1e-12)
+    assert 0 <= plan.lower_bound <= optimum * EXACT
+    assert plan.lower_bound <= plan.period
+    if plan.period > 0:
+        assert plan.gap == pytest.approx(1 - plan.lower_bound / plan.period, abs=1e-12)
+    if plan.status == "optimal":
+        assert plan.gap <= gap + 2e-9
+        assert plan.period * (1 - gap) <= optimum * EXACT
+
+
+def assert_matches_brute_force(case, gap=0):
+    best = case.brute_force()
+    if best is None:
+        with pytest.raises(pt.InfeasibleError):
+            case.solve(gap=gap)
+    else:
+        plan = case.solve(gap=gap)
+        assert plan.status == "optimal"
+        assert_sound(plan, case, best[0], gap)
+
+
+@given(problems())
+def test_the_optimum_is_that_of_brute_force(case):
+    assert_matches_brute_force(case)
+
+
+@pytest.mark.parametrize(
+    "features",
+    [
+        "",
+        "skips fan_out",
+        "skips near_twin",
+        "big_layer mixed_devices fractions",
+        "measured mixed_devices no_reuse",
+        "fan_out several_inputs several_outputs input_is_output source sink",
+        "fan_out copies overhead shared",
+        "memory constants working_bytes",
+        "missing_links empty_tensors disconnected source",
+        "mixed_links skips",
+        "pins zero_work",
+    ],
+    ids=lambda features: features or "plain",
+)
+def test_features_that_interact_give_the_optimum_of_brute_force(features):
+    for seed in range(12):
+        case = random_problem(f"{features}{seed}", 6, 3, set(features.split()))
+        assert_matches_brute_force(case)
+
+
+@given(problems(max_layers=6), st.sampled_from([1e-4, 0.05, 0.3]))
+def test_a_looser_gap_is_proved_and_the_bound_stays_true(case, gap):
+    assert_matches_brute_force(case, gap)
+
+
+@given(problems(max_layers=6), st.sampled_from([1e-9, 3e-4, 1e-3]))
+def test_a_search_out_of_time_claims_nothing_false(case, time_limit):
+    best = case.brute_force()
+    try:
+        plan = case.solve(gap=0, time_limit=time_limit)
+    except pt.NoPlanError:
+        return  # out of time with nothing found: it claims nothing
+    except pt.InfeasibleError:
+        assert best is None
+    else:
+        assert best is not None
+        assert_sound(plan, case, best[0], gap=0)
+
+
+@given(problems(max_layers=9), st.sampled_from([0, 0.3]))
+def test_no_needless_stage_is_kept(case, gap):
+    try:
+        plan = case.solve(gap=gap)
+    except pt.InfeasibleError:
+        return
+    stages = stages_in(plan)
+    for i, (_, layers) in enumerate(stages):
+        for neighbour, _ in stages[max(i - 1, 0) : i] + stages[i + 1 : i + 2]:
+            placement = {**plan.placement, **dict.fromkeys(layers, neighbour)}
+            merged = oracle.stages_of(case.model, placement)
+            if oracle.obeys(case.model, case.network, merged, **case.options):
+                period = oracle.cost(case.model, case.network, merged, **case.ends).period
+                assert period > plan.period * (1 + 1e-13)
+
+
+@given(problems(), st.integers(0, 4))
+def test_more_splits_never_raise_the_period(case, splits):
+    fewer = best_period(case, max_splits=splits)
+    assert best_period(case, max_splits=splits + 1) <= fewer * EXACT
+
+
+@given(problems(), st.sampled_from([1.1, 2, 100]))
+def test_more_bandwidth_never_raises_the_period(case, factor):
+    network = case.network
+    faster = pt.Network(
+        network.devices,
+        network.bandwidth * factor,
+        links=[pt.Link(link.between, link.bandwidth * factor) for link in network.links],
+        shared=network.shared,
+    )
+    assert best_period(replace(case, network=faster)) <= best_period(case) * EXACT
+
+
+@given(problems(max_devices=3), st.sampled_from([0.1, 1, 5]))
+def test_another_device_never_raises_the_period(case, rate):
+    network = case.network
+    larger = pt.Network(
+        [pt.Device("extra", rate), *network.devices],
+        network.bandwidth,
+        links=network.links,
+        shared=network.shared,
+    )
+    assert best_period(replace(case, network=larger)) <= best_period(case) * EXACT
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_a_finished_search_is_deterministic(seed):
+    features = {"skips", "fan_out", "mixed_devices", "source"}
+    first, second = (random_problem(seed, 12, 4, features).solve(max_splits=4) for _ in range(2))
+    assert first.status == "optimal"
+    assert (first.stages, first.lower_bound) == (second.stages, second.lower_bound)
+
+
+@pytest.mark.parametrize("scale", [1e-12, 1e12])
+def test_the_proof_does_not_depend_on_the_unit_of_time(scale):
+    model = random_problem(0, 7, 3, {"skips", "fractions"}).model
+    periods = [
+        pt.solve(model, pt.Network.uniform(3, speed, 2 * speed), gap=0).period * speed
+        for speed in (1, scale)
+    ]
+    assert periods[1] == pytest.approx(periods[0], rel=2e-9)
+
+
+def test_a_skip_is_not_charged_before_both_its_ends_are_placed():
+    # The paper's pruning rule returns 4 here.
+    plan = pt.solve(*worked_example(), gap=0)
+    assert plan.period == 2
+    assert plan.placement["A"] == plan.placement["C"] != plan.placement["B"]
+
+
+@pytest.mark.parametrize("options", [{"reuse": False}, {"max_splits": 1}])
+def test_without_a_return_to_the_first_device_the_worked_example_stays_whole(options):
+    plan = pt.solve(*worked_example(), **options)
+    assert (plan.period, plan.splits) == (4, 0)
+
+
+def test_the_random_problems_are_hard_enough_to_test_a_solver():
+    optima = [random_problem(seed, 6, 3).brute_force() for seed in range(80)]
+    devices = [[device for device, _ in best[1]] for best in optima if best]
+    assert None in optima
+    assert sum(len(used) >= 3 for used in devices) >= 25
+    assert sum(len(set(used)) < len(used) for used in devices) >= 15

@@ -1,0 +1,256 @@
+"""Small problems for the tests: a few known ones, and random ones that mix every option.
+
+Each feature is absent from most random problems, because a solver's symmetry and dominance
+rules fire only on plain ones. Work and sizes are on one scale, so that links sometimes decide.
+"""
+
+import random
+from dataclasses import dataclass
+from itertools import combinations
+
+from hypothesis import strategies as st
+
+import partitioner as pt
+from tests import oracle
+
+FEATURES = (
+    # The model.
+    "skips",
+    "fan_out",
+    "disconnected",
+    "empty_tensors",
+    "zero_work",
+    "big_layer",
+    "fractions",
+    "several_inputs",
+    "several_outputs",
+    "input_is_output",
+    "constants",
+    "working_bytes",
+    "measured",
+    # The network.
+    "mixed_devices",
+    "near_twin",
+    "memory",
+    "copies",
+    "overhead",
+    "mixed_links",
+    "missing_links",
+    "delays",
+    "shared",
+    # The options.
+    "source",
+    "sink",
+    "pins",
+    "no_reuse",
+)
+LIMITS = ("memory", "near_twin", "missing_links")  # without these, every placement can run
+KINDS = ("slow", "medium", "fast")
+
+
+@dataclass(frozen=True)
+class Case:
+    model: pt.Model
+    network: pt.Network
+    options: dict
+
+    @property
+    def ends(self):
+        return {end: self.options.get(end) for end in ("source", "sink")}
+
+    def solve(self, **overrides):
+        return pt.solve(self.model, self.network, **{**self.options, **overrides})
+
+    def brute_force(self, **overrides):
+        return oracle.brute_force(self.model, self.network, **{**self.options, **overrides})
+
+    def __repr__(self):
+        # In full, so that a failing example can be pasted into a test.
+        return (
+            f"Case(pt.Model.from_dict({self.model.to_dict()}), "
+            f"pt.Network.from_dict({self.network.to_dict()}), {self.options})"
+        )
+
+    def _repr_pretty_(self, printer, cycle):
+        printer.text(repr(self))  # or Hypothesis prints a line for every field
+
+
+def worked_example():
+    """The best placement is x, y, x, which keeps the fat skip from A to C off the link."""
+    model = pt.Model(
+        [pt.Layer("A", 1), pt.Layer("B", 2), pt.Layer("C", 1)],
+        [
+            pt.Tensor("ab", 1, "A", ["B"]),
+            pt.Tensor("bc", 1, "B", ["C"]),
+            pt.Tensor("ac", 10, "A", ["C"]),
+        ],
+    )
+    return model, pt.Network([pt.Device("x", 1), pt.Device("y", 1)], bandwidth=1)
+
+
+def random_problem(seed, layers=None, devices=None, features=None):
+    """The `Case` for a seed. The seed also chooses whichever arguments are left out."""
+    rng = random.Random(seed)
+    layers = layers or rng.randint(3, 7)
+    devices = devices or rng.randint(2, 4)
+    if features is None:
+        features = _features(rng)
+    model = _model(rng, layers, features)
+    network = _network(rng, devices, model, features)
+    return Case(model, network, _options(rng, model, network, features))
+
+
+def random_stages(rng, model, network):
+    """Stages in any topological order, with neighbours sometimes on the same device."""
+    waiting = {
+        layer.name: {t.producer for t in model.tensors if layer.name in t.consumers} - {None}
+        for layer in model.layers
+    }
+    stages, done = [], set()
+    while waiting:
+        layer = rng.choice([name for name, needs in waiting.items() if needs <= done])
+        del waiting[layer]
+        done.add(layer)
+        if not stages or rng.random() < 0.65:
+            stages.append((rng.choice(network.devices).name, []))
+        stages[-1][1].append(layer)
+    return stages
+
+
+@st.composite
+def problems(draw, max_layers=7, max_devices=4, without=()):
+    """A `Case` small enough for brute force."""
+    # Only the seed is drawn: left to choose the sizes, Hypothesis makes 40% of optima one stage.
+    rng = random.Random(draw(st.integers(0, 2**32)))
+    devices = rng.choice([1, *list(range(2, max_devices + 1)) * 8])
+    most_layers = max_layers - (devices >= 4)
+    layers = rng.choice([1, 2, 3, 4, *[most_layers - 1, most_layers] * 8])
+    features = _features(rng) - set(without)
+    return random_problem(rng.getrandbits(32), layers, devices, features)
+
+
+@st.composite
+def staged_problems(draw, without=()):
+    """A `Case` and any stages for it, feasible or not."""
+    case = draw(problems(max_layers=9, without=without))
+    rng = random.Random(draw(st.integers(0, 2**32)))
+    return case, random_stages(rng, case.model, case.network)
+
+
+def _features(rng):
+    share = rng.choice([0.05, 0.15, 0.3, 0.5])
+    return {feature for feature in FEATURES if rng.random() < share}
+
+
+def _model(rng, count, features):
+    def sometimes(feature, chance=0.3):
+        return feature in features and rng.random() < chance
+
+    def amount(most):
+        # Whole numbers give ties, and fractions give rounding errors.
+        return rng.uniform(0.5, most) if "fractions" in features else rng.randint(1, most)
+
+    def size():
+        return 0 if sometimes("empty_tensors") else rng.choice([1, 1, 1, 4]) * rng.randint(1, 5)
+
+    def some_layers():
+        return sorted(rng.sample(names, rng.randint(1, min(3, count))), key=names.index)
+
+    names = [f"n{i}" for i in range(count)]
+    measured_kinds = [kind for kind in KINDS if sometimes("measured", 0.7)]
+    layers = []
+    for name in names:
+        scale = 0 if sometimes("zero_work") else 5 if sometimes("big_layer", 0.2) else 1
+        layers.append(
+            pt.Layer(
+                name,
+                scale * amount(9),
+                weight_bytes=rng.randint(0, 6),
+                working_bytes=rng.randint(0, 8) if "working_bytes" in features else 0,
+                seconds={k: scale * amount(9) for k in measured_kinds if rng.random() < 0.8},
+            )
+        )
+
+    tensors = [pt.Tensor("in", size(), None, some_layers() if sometimes("fan_out") else names[:1])]
+    for i, name in enumerate(names[:-1]):
+        later = names[i + 2 :]
+        consumers = [] if sometimes("disconnected") else [names[i + 1]]
+        consumers += [layer for layer in later if sometimes("fan_out")]
+        output = not consumers or sometimes("several_outputs")
+        tensors.append(pt.Tensor(f"t{i}", size(), name, consumers, output=output))
+        if later and sometimes("skips", 0.5):
+            tensors.append(pt.Tensor(f"skip{i}", size(), name, [rng.choice(later)]))
+    tensors.append(pt.Tensor("out", size(), names[-1], [], output=True))
+    if "several_inputs" in features:
+        tensors.append(pt.Tensor("mask", size(), None, some_layers()))
+    if "input_is_output" in features:
+        tensors.append(pt.Tensor("echo", size(), None, some_layers(), output=True))
+    if "constants" in features:
+        for i in range(rng.randint(1, 2)):
+            tensors.append(pt.Tensor(f"w{i}", size(), None, some_layers(), constant=True))
+    rng.shuffle(tensors)  # the schedule follows the tensors' order, so it must not be the layers'
+    return pt.Model(layers, tensors)
+
+
+def _network(rng, count, model, features):
+    whole_model = oracle.memory_held(model, {layer.name for layer in model.layers})
+
+    def specification(kind):
+        fields = {"kind": kind, "rate": rng.choice([1, 1, 1.5, 2, 3])}
+        if "memory" in features and rng.random() < 0.8:
+            fields["memory"] = max(1, round(whole_model * rng.uniform(0.3, 1.0)))
+        if "copies" in features and rng.random() < 0.8:
+            fields["copy_bandwidth"] = rng.choice([2, 8, 32])
+        if "overhead" in features and rng.random() < 0.8:
+            fields["stage_overhead"] = rng.choice([0.25, 0.5, 2])
+        return fields
+
+    kinds = [specification(kind) for kind in KINDS[: 3 if "mixed_devices" in features else 1]]
+    specifications = [dict(rng.choice(kinds)) for _ in range(count)]
+    if "near_twin" in features:
+        # One field apart, so a symmetry rule that overlooks that field gives a wrong answer.
+        odd_one = rng.choice(specifications)
+        odd_one.update(
+            rng.choice(
+                [
+                    {"rate": odd_one["rate"] * rng.choice([0.99, 1.01])},
+                    {"kind": rng.choice(KINDS)},
+                    {"memory": max(1, whole_model // 3)},
+                    {"copy_bandwidth": 3},
+                    {"stage_overhead": 1},
+                ]
+            )
+        )
+    devices = [pt.Device(f"d{i}", **fields) for i, fields in enumerate(specifications)]
+
+    bandwidth = rng.choice([0.25, 0.4, 0.5, 1, 1, 2, 4, 1000, 1000]) * specifications[0]["rate"]
+    links = []
+    for pair in combinations([device.name for device in devices], 2):
+        delay = rng.choice([None, 0, 1.5]) if "delays" in features else None
+        if "missing_links" in features and rng.random() < 0.35:
+            links.append(pt.Link(pair, 0))
+        elif "mixed_links" in features and rng.random() < 0.5:
+            links.append(pt.Link(pair[::-1], rng.choice([0.25, 0.5, 1, 3, 1000]), delay=delay))
+        elif delay is not None:
+            links.append(pt.Link(pair, bandwidth, delay=delay))
+    return pt.Network(
+        devices,
+        bandwidth,
+        links=links,
+        delay=rng.choice([0, 0.5, 3]) if "delays" in features else 0,
+        shared="shared" in features,
+    )
+
+
+def _options(rng, model, network, features):
+    devices = [device.name for device in network.devices]
+    options = {"max_splits": rng.choice(["auto", "auto", None, None, None, 0, 1, 2, 3, 3, 4, 5])}
+    for end in ("source", "sink"):
+        if end in features:
+            options[end] = rng.choice(devices)
+    if "pins" in features:
+        pinned = rng.sample(model.layers, min(len(model.layers), rng.choice([1, 1, 2, 3, 5])))
+        options["pin"] = {layer.name: rng.choice(devices) for layer in pinned}
+    if "no_reuse" in features:
+        options["reuse"] = False
+    return options
