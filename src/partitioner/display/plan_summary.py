@@ -121,4 +121,6 @@ def _basis(plan: Plan) -> str:
         return "Times are measured."
     if not measured:
         return "Times are estimated from FLOPs."
-    return f"Times are measured for {counted(measured, 'layer')}, and else estimated from FLOPs."
+    return (
+        f"Times are measured for {counted(measured, 'layer')}, and otherwise estimated from FLOPs."
+    )

@@ -57,6 +57,5 @@ def _require_room_for_weights(problem: Problem, options: Options) -> None:
     splits = options.max_splits
     if splits is not None and need > (have := largest_first[: splits + 1].sum()):
         raise InfeasibleError(
-            f"{needs}, and the {splits + 1} device(s) that max_splits={splits} allows have "
-            + _shortfall(need, have)
+            f"{needs}, and max_splits={splits} allows the use of only " + _shortfall(need, have)
         )

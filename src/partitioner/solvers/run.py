@@ -44,7 +44,7 @@ class Run:
         if not self.options.allow(self.problem, layout):
             return False
         value = value_of(self.problem, layout, self.objective)
-        if value >= self.value:
+        if value >= self.value * (1 - 1e-12):  # a gain within rounding is none
             return False
         self.best, self.value = layout, value
         return True

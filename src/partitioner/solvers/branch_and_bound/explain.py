@@ -33,7 +33,10 @@ def limit_in_the_way(problem: Problem, options: Options, find: Finder) -> str:
         if layout is not None:
             cause = broken_limit(problem, price(problem, layout))
             return f"there is too little memory. In the closest plan found, {cause}"
-    return f"{_limits(problem)} cannot all be kept with these max_splits and reuse options"
+    return (
+        f"{_limits(problem)} cannot be kept with max_splits={options.max_splits} and "
+        f"reuse={options.reuse}, and no one limit was found to be the cause alone"
+    )
 
 
 def _with_least_extra_memory(problem: Problem, options: Options, find: Finder) -> Layout | None:
@@ -52,9 +55,13 @@ def _with_least_extra_memory(problem: Problem, options: Options, find: Finder) -
 
 
 def _limits(problem: Problem) -> str:
+    missing = [
+        f"{problem.device_name(a)!r}–{problem.device_name(b)!r}"
+        for a, b in np.argwhere(np.triu(problem.bandwidth == 0))
+    ]
     present = {
         "the pins": (problem.pinned != NOBODY).any(),
         "the memory limits": np.isfinite(problem.memory).any(),
-        "the missing links": (problem.bandwidth == 0).any(),
+        f"the missing links ({', '.join(missing[:4])}{', …' * (len(missing) > 4)})": missing,
     }
-    return " and ".join(name for name, holds in present.items() if holds)
+    return ", ".join(name for name, holds in present.items() if holds)
