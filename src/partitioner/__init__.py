@@ -10,11 +10,12 @@ from partitioner.formats.loading import load_model, load_network, load_plan
 from partitioner.layer import Layer, Tensor
 from partitioner.model import Model
 from partitioner.network import Network
-from partitioner.plan import Load, Plan, Stage
+from partitioner.plan import Block, Load, Plan, Stage
 
 __version__ = _version("dnn-partitioner")
 
 __all__ = [
+    "Block",
     "Device",
     "InfeasibleError",
     "InputError",

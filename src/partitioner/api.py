@@ -42,9 +42,10 @@ def solve(
 
     Args:
         objective: "throughput" or "latency". `None` is the method's own, and throughput for "auto".
-        method: "auto" or "branch_and_bound".
+        method: "auto"; "branch_and_bound" for throughput; or "branch_allocation",
+            "single_split" or "min_cut" for latency.
         max_splits: The most changes of device along the plan; `None` is no limit. "auto" is the
-            number of devices for throughput (more if the pins need more).
+            number of devices for throughput (more if the pins need more), and no limit for latency.
         reuse: Whether a device may run more than one stage.
         source: The device on which the inputs start. `None` makes them free.
         sink: The device that the outputs must reach. `None` makes them free.
@@ -72,9 +73,8 @@ def solve(
         require_room(problem, options)
         run = Run(problem, options, chosen.objective, started, report)
         layout = run.carry_out(chosen.search)
-    return Plan(
-        problem, layout, options, chosen.objective, chosen.name, run.lower_bound, run.statistics()
-    )
+    found = (run.lower_bound, run.statistics(), run.allocation)
+    return Plan(problem, layout, options, chosen.objective, chosen.name, *found)
 
 
 def evaluate(

@@ -86,12 +86,24 @@ class Graph:
     @cached_property
     def inputs_of(self) -> list[list[int]]:
         """The tensors that each layer reads, in the model's order, without constants."""
-        inputs: list[list[int]] = [[] for _ in range(self.layer_count)]
         flowing = ~self.is_constant[self.read_tensor]
-        tensors, layers = self.read_tensor[flowing].tolist(), self.read_layer[flowing].tolist()
-        for tensor, layer in zip(tensors, layers, strict=True):
-            inputs[layer].append(tensor)
-        return inputs
+        return self._by_layer(self.read_layer[flowing], self.read_tensor[flowing])
+
+    @cached_property
+    def constants_of(self) -> list[list[int]]:
+        constant = self.is_constant[self.read_tensor]
+        return self._by_layer(self.read_layer[constant], self.read_tensor[constant])
+
+    @cached_property
+    def outputs_of(self) -> list[list[int]]:
+        made = np.flatnonzero(self.producer != NOBODY)
+        return self._by_layer(self.producer[made], made)
+
+    def _by_layer(self, layers: Ints, tensors: Ints) -> list[list[int]]:
+        groups: list[list[int]] = [[] for _ in range(self.layer_count)]
+        for layer, tensor in zip(layers.tolist(), tensors.tolist(), strict=True):
+            groups[layer].append(tensor)
+        return groups
 
     @cached_property
     def predecessors(self) -> list[list[int]]:
@@ -99,6 +111,21 @@ class Graph:
         return [
             sorted({producer[tensor] for tensor in inputs} - {NOBODY}) for inputs in self.inputs_of
         ]
+
+    @cached_property
+    def successors(self) -> list[list[int]]:
+        successors: list[list[int]] = [[] for _ in range(self.layer_count)]
+        for layer, before in enumerate(self.predecessors):
+            for other in before:
+                successors[other].append(layer)
+        return successors
+
+    @cached_property
+    def first_weight_bytes(self) -> Floats:
+        """Each layer's weights, and the constants that it is the first to read."""
+        constants = self.tensor_bytes * self.is_constant
+        first_read = np.bincount(self.first_reader, constants, self.layer_count + 1)
+        return self.weight_bytes + first_read[:-1]
 
     @cached_property
     def layer_bytes(self) -> Floats:
@@ -121,16 +148,12 @@ class Graph:
 
     def depth_first_order(self) -> list[int]:
         """A topological order that finishes a branch before it starts the next."""
-        successors: list[list[int]] = [[] for _ in range(self.layer_count)]
-        for layer, before in enumerate(self.predecessors):
-            for other in before:
-                successors[other].append(layer)
         waiting = [len(before) for before in self.predecessors]
         ready = [layer for layer in reversed(range(self.layer_count)) if not waiting[layer]]
         order = []
         while ready:
             order.append(ready.pop())
-            for layer in reversed(successors[order[-1]]):
+            for layer in reversed(self.successors[order[-1]]):
                 waiting[layer] -= 1
                 if not waiting[layer]:
                     ready.append(layer)

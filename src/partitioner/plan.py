@@ -47,6 +47,25 @@ class Load:
 
 
 @dataclass(frozen=True)
+class Block:
+    """How branch allocation shared out the branches between one fork and its join.
+
+    `assignment` has a device for each branch. `predicted` is the patent's time for the host and
+    each helper; a helper with no branch stands at its transfer time T1.
+    """
+
+    branches: tuple[tuple[str, ...], ...]
+    assignment: tuple[str, ...]
+    predicted: Mapping[str, float]
+
+
+@dataclass(frozen=True)
+class Allocation:
+    host: str | None = None
+    blocks: tuple[Block, ...] = ()
+
+
+@dataclass(frozen=True)
 class Search:
     """How a search went. Provisional: the fields may change.
 
@@ -72,6 +91,7 @@ class Plan:
     method: str
     _bound: float
     search: Search = field(default_factory=Search)
+    _allocation: Allocation = field(default_factory=Allocation)
 
     @property
     def model(self) -> Model:
@@ -93,6 +113,16 @@ class Plan:
     def max_splits(self) -> int | None:
         """The limit on splits that the search, and so the proof, kept to."""
         return self._options.max_splits
+
+    @property
+    def host(self) -> str | None:
+        """The device that runs forks and joins. `None` unless the method is branch_allocation."""
+        return self._allocation.host
+
+    @property
+    def blocks(self) -> tuple[Block, ...]:
+        """What branch_allocation decided, block by block. Empty for other methods."""
+        return self._allocation.blocks
 
     @cached_property
     def placement(self) -> Mapping[str, str]:
@@ -249,7 +279,7 @@ class Plan:
 
     def _identity(self) -> tuple[object, ...]:
         asked = (self.model, self.network, self._options, self.objective, self.method)
-        return (*asked, self.stages, self.lower_bound)
+        return (*asked, self.stages, self.lower_bound, self._allocation)
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Plan) and self._identity() == other._identity()

@@ -1,6 +1,6 @@
 """A model, a network and the limits on a plan, as arrays built once."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import SupportsIndex
@@ -31,6 +31,13 @@ class Layout:
         """The stages of a bare placement: its longest runs in the model's order."""
         starts = np.concatenate([[True], placement[1:] != placement[:-1]])
         return cls(np.cumsum(starts) - 1, placement[starts])
+
+    @classmethod
+    def of_stages(cls, stages: Iterable[tuple[int, Sequence[int]]]) -> "Layout":
+        """From (device, layers) pairs that cover every layer. Empty ones are left out."""
+        devices, layers = zip(*(stage for stage in stages if stage[1]), strict=True)
+        stage = np.repeat(np.arange(len(devices)), [len(group) for group in layers])
+        return cls(stage[np.argsort([x for group in layers for x in group])], np.array(devices))
 
     @cached_property
     def placement(self) -> Ints:

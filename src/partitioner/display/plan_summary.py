@@ -16,7 +16,9 @@ def of_plan(plan: Plan) -> Summary:
     )
     loads: Grid | list[str] = _load_table(plan) if plan.loads else []
     verdict = [f"Bottleneck: {load_name(plan.bottleneck)}.", *_proof(plan), _basis(plan)]
-    return Summary(title, [_headline(plan), _stage_table(plan), loads, verdict])
+    if plan.objective == "latency":
+        verdict[0] = f"Busiest: {load_name(plan.bottleneck)}."
+    return Summary(title, [_headline(plan), *_blocks(plan), _stage_table(plan), loads, verdict])
 
 
 def load_name(load: Load) -> str:
@@ -47,6 +49,28 @@ def _gain(plan: Plan) -> str:
     if plan.status == "optimal":
         return f"Splitting does not pay: {alone}"
     return f"Splitting does not pay in any plan found: {alone}"
+
+
+def _blocks(plan: Plan) -> list[list[str] | Grid]:
+    if plan.host is None:
+        return []
+    if not plan.blocks:
+        return [[f"Host: {shorten(plan.host)}. The model has no branches to share out."]]
+    rows = []
+    for number, block in enumerate(plan.blocks, 1):
+        devices = [shorten(device, 12) for device in block.assignment]
+        times = [
+            f"{shorten(device, 12)} {format_seconds(seconds)}"
+            for device, seconds in block.predicted.items()
+            if device in block.assignment
+        ]
+        rows.append((str(number), shorten(block.branches[0][0], 26), _few(devices), _few(times)))
+    table = Grid(("block", "first layer", "branches on", "the patent predicts"), "><<<", rows)
+    return [[f"Host: {shorten(plan.host)}, which runs every fork, join and plain run."], table]
+
+
+def _few(items: list[str], most: int = 6) -> str:
+    return ", ".join(items[:most]) + (", …" if len(items) > most else "")
 
 
 def _stage_table(plan: Plan) -> Grid:

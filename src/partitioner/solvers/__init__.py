@@ -8,6 +8,9 @@ from partitioner.errors import InputError, unknown
 from partitioner.problem import Problem
 from partitioner.solvers import branch_and_bound
 from partitioner.solvers.branch_and_bound.measures import period_bound
+from partitioner.solvers.latency import auto, branch_allocation, min_cut, single_split
+from partitioner.solvers.latency.blocks import find_structure
+from partitioner.solvers.latency.bound import latency_bound
 from partitioner.solvers.run import Run
 
 
@@ -18,11 +21,27 @@ class Method:
     search: Callable[[Run], None]
 
 
+def _with_latency_bound(search: Callable[[Run], None]) -> Callable[[Run], None]:
+    def search_and_bound(run: Run) -> None:
+        search(run)
+        run.raise_bound(latency_bound(run.problem, find_structure(run.problem), run.checkpoint))
+
+    return search_and_bound
+
+
 _METHODS = {
     method.name: method
-    for method in (Method("branch_and_bound", "throughput", branch_and_bound.search),)
+    for method in (
+        Method("branch_and_bound", "throughput", branch_and_bound.search),
+        Method("branch_allocation", "latency", _with_latency_bound(branch_allocation.search)),
+        Method("single_split", "latency", _with_latency_bound(single_split.search)),
+        Method("min_cut", "latency", _with_latency_bound(min_cut.search)),
+    )
 }
-_AUTO = {"throughput": _METHODS["branch_and_bound"]}
+_AUTO = {
+    "throughput": _METHODS["branch_and_bound"],
+    "latency": Method("auto", "latency", auto.search),
+}
 
 
 def choose_method(objective: str | None, method: str) -> Method:
@@ -39,4 +58,6 @@ def choose_method(objective: str | None, method: str) -> Method:
 
 def quick_bound(problem: Problem, objective: str) -> float:
     """A lower bound that needs no search."""
+    if objective == "latency":
+        return latency_bound(problem, find_structure(problem))
     return period_bound(problem)

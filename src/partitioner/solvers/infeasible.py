@@ -44,12 +44,7 @@ def _require_room_for_each_layer(problem: Problem) -> None:
 
 def _require_room_for_weights(problem: Problem, options: Options) -> None:
     graph = problem.graph
-    used_constants = graph.is_constant & (graph.last_reader != NOBODY)
-    need = (
-        graph.weight_bytes.sum()
-        + graph.tensor_bytes[used_constants].sum()
-        + graph.working_bytes.max()
-    )
+    need = graph.first_weight_bytes.sum() + graph.working_bytes.max()
     largest_first = np.sort(problem.memory)[::-1]
     needs = f"the model needs at least {format_bytes(need)} of memory"
     if need > (have := largest_first.sum()):

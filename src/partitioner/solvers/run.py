@@ -7,7 +7,7 @@ from collections.abc import Callable
 from partitioner.display.progress import Progress, Report
 from partitioner.errors import NoPlanError
 from partitioner.options import Options
-from partitioner.plan import Search
+from partitioner.plan import Allocation, Search
 from partitioner.predict.baseline import best_single_device, value_of
 from partitioner.problem import Layout, Problem
 
@@ -27,6 +27,7 @@ class Run:
         self.value = math.inf
         self.lower_bound = 0.0
         self.nodes = 0
+        self.allocation = Allocation()
         self._started, self._report = started, report
         self._reported = -math.inf
         self._stopped = "finished"
@@ -82,7 +83,10 @@ class Run:
                 f"no plan was found within the time limit of {self.options.time_limit:g} s, "
                 "though one may exist; raise time_limit"
             )
-        raise NoPlanError("this method found no plan within the limits, though one may exist")
+        raise NoPlanError(
+            "this method found no plan that keeps the limits of memory, links and pins, though one "
+            "may exist; method 'auto' tries more"
+        )
 
     def statistics(self) -> Search:
         return Search(self._stopped, self.nodes, self.seconds)

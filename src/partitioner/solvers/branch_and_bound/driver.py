@@ -5,7 +5,7 @@ from contextlib import suppress
 
 import numpy as np
 
-from partitioner.errors import InfeasibleError
+from partitioner.errors import InfeasibleError, NoPlanError
 from partitioner.options import EXACT, Options
 from partitioner.problem import Layout, Problem
 from partitioner.solvers.branch_and_bound.attempt import Attempt, widest_frontier
@@ -32,6 +32,21 @@ def search(run: Run) -> None:
         drop_needless_stages(run)
 
 
+def find_any_plan(run: Run) -> None:
+    """Offer some plan within the limits, however slow. Raise InfeasibleError if there is none."""
+    space = Space.build(run.problem, run.options)
+    with np.errstate(over="ignore"):
+        try:
+            for width in (_FIRST_WIDTH, None):
+                if _Driver(run, space).attempt(space.horizon, width, space.reuse):
+                    return
+        except InfeasibleError as error:
+            if run.options.max_splits is None and run.options.reuse:
+                raise
+            # Stages in another order than the model's might need fewer splits.
+            raise NoPlanError(f"with the layers in the model's order, {error}") from None
+
+
 class _Driver:
     def __init__(self, run: Run, space: Space) -> None:
         self._run, self._space = run, space
@@ -49,7 +64,7 @@ class _Driver:
 
     def _bisect(self, width: int | None, reuse: bool) -> None:
         run = self._run
-        if run.best is None and not self._attempt(self._space.horizon, width, reuse):
+        if run.best is None and not self.attempt(self._space.horizon, width, reuse):
             return
         failed = run.lower_bound
         improving = False
@@ -57,15 +72,15 @@ class _Driver:
             top = run.value * (1 - self._gap)
             if improving and failed < top * (1 - self._gap):
                 middle = math.sqrt(failed * top) if failed > 0 else top / 16
-                if not self._attempt(middle, width, reuse):
+                if not self.attempt(middle, width, reuse):
                     failed = middle
                     improving = top > failed * 1.02
-            elif self._attempt(top, width, reuse):
+            elif self.attempt(top, width, reuse):
                 improving = True
             else:
                 break
 
-    def _attempt(self, period: float, width: int | None, reuse: bool) -> bool:
+    def attempt(self, period: float, width: int | None, reuse: bool) -> bool:
         """Whether it found a better plan. A complete attempt that fails raises the bound."""
         run = self._run
         run.checkpoint()

@@ -57,8 +57,7 @@ class Space:
         position = np.arange(layers + 1)
         direct = (cuts.born == position - 1) & (cuts.next_read == position) & (position > 0)
 
-        constants = graph.tensor_bytes * graph.is_constant
-        weights = graph.weight_bytes + np.bincount(graph.first_reader, constants, layers + 1)[:-1]
+        weights = graph.first_weight_bytes
         memory_binds = weights.sum() + graph.working_bytes.max() > problem.memory.min()
         last_pinned = np.full(devices + 1, NOBODY)
         np.maximum.at(last_pinned, problem.pinned, np.arange(layers))

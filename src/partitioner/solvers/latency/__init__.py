@@ -1,0 +1,1 @@
+"""The methods for the lowest latency. `docs/latency.md` explains them."""

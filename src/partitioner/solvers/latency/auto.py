@@ -1,0 +1,55 @@
+"""The best latency that we can find: every simple method, then searches that go past them."""
+
+from contextlib import suppress
+
+import numpy as np
+
+from partitioner.errors import NoPlanError
+from partitioner.graph import NOBODY, Ints
+from partitioner.problem import Problem
+from partitioner.solvers.branch_and_bound.driver import find_any_plan
+from partitioner.solvers.branch_and_bound.first_plan import offer_first_plans
+from partitioner.solvers.latency import min_cut, single_split
+from partitioner.solvers.latency.assignment import ways_through
+from partitioner.solvers.latency.blocks import find_structure
+from partitioner.solvers.latency.bound import latency_bound
+from partitioner.solvers.latency.branch_allocation import allocate
+from partitioner.solvers.latency.fusing import fuse_where_it_pays, fused
+from partitioner.solvers.latency.route import best_route
+from partitioner.solvers.latency.serial import layer_steps
+from partitioner.solvers.run import Run
+
+_POOL = 12
+
+
+def search(run: Run) -> None:
+    problem = run.problem
+    offer_first_plans(run)
+    run.checkpoint()
+    structure = find_structure(problem)
+    single_split.search(run)
+    run.checkpoint()
+    with suppress(NoPlanError):
+        run.offer(fused(problem, allocate(problem, structure)[0]))
+    run.raise_bound(latency_bound(problem, structure, run.checkpoint))
+    min_cut.search(run)
+
+    pool = _device_pool(problem)
+    sections = (ways_through(problem, s, pool, run.checkpoint) for s in structure.sections)
+    layers = [(layer_steps(problem, pool, skips_move), list[int]()) for skips_move in (True, False)]
+    for steps, side in [(sections, structure.side), *layers]:
+        if not run.proved:
+            for layout in best_route(run, steps, side):
+                run.offer(fused(problem, layout))
+    if run.best is None:
+        find_any_plan(run)
+    fuse_where_it_pays(run)
+
+
+def _device_pool(problem: Problem) -> Ints:
+    """The devices that the searches use: the ends, those with pins, and then the fastest."""
+    named = np.unique([problem.source, problem.sink, *np.unique(problem.pinned)])
+    named = named[named != NOBODY]
+    fastest = np.argsort(problem.times.sum(axis=1), kind="stable")
+    others = fastest[~np.isin(fastest, named)][: max(_POOL - len(named), 2)]
+    return np.sort(np.concatenate([named, others]))

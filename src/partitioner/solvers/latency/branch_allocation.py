@@ -1,0 +1,169 @@
+"""The host/helper branch allocation of patent application CN112862083A (Nanjing University).
+
+The four rules are numbered as in `docs/latency.md`.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from partitioner.checks import FrozenDict
+from partitioner.errors import InputError, NoPlanError
+from partitioner.graph import NOBODY, Floats
+from partitioner.plan import Allocation, Block
+from partitioner.predict.costs import broken_limit, price
+from partitioner.problem import Layout, Problem
+from partitioner.solvers.latency.blocks import Section, Structure, find_structure
+from partitioner.solvers.run import Run
+
+
+def search(run: Run) -> None:
+    options = run.options
+    unmet = {
+        "pin": bool(options.pin),
+        "max_splits": options.max_splits is not None,
+        "reuse=False": not options.reuse,
+    }
+    for option, given in unmet.items():
+        if given:
+            raise InputError(
+                f"method 'branch_allocation' cannot honour {option}; "
+                "use method='auto' with objective='latency'"
+            )
+    layout, run.allocation = allocate(run.problem, find_structure(run.problem))
+    run.offer(layout)
+
+
+def allocate(problem: Problem, structure: Structure) -> tuple[Layout, Allocation]:
+    host = _choose_host(problem)
+    allocator = _Allocator(problem, host)
+    points = [section.join for section in structure.sections[:-1]]
+    allocator.holdings[host].add(structure.side + points)
+
+    stages, blocks = [(host, list(structure.side))], []
+    for section in structure.sections:
+        if section.branches:
+            block, branch_stages = allocator.share_out(section)
+            blocks.append(block)
+            stages += [*branch_stages, (host, [])]
+        if section.join != NOBODY:
+            stages[-1][1].append(section.join)
+    layout = Layout.of_stages(stages)
+    if cause := broken_limit(problem, price(problem, layout)):
+        raise _no_plan(cause)
+    return layout, Allocation(problem.device_name(host), tuple(blocks))
+
+
+def _no_plan(cause: str) -> NoPlanError:
+    return NoPlanError(f"branch_allocation found no plan: {cause}. Method 'auto' may find one")
+
+
+def _choose_host(problem: Problem) -> int:
+    """Rule 4: the fastest device takes over if it saves more than sending it the input costs."""
+    graph, source = problem.graph, problem.source
+    totals = problem.times.sum(axis=1)
+    fastest = int(totals.argmin())
+    if source == NOBODY:
+        return fastest
+    bandwidth = problem.bandwidth[source, fastest]
+    if not bandwidth:
+        return source
+    sending = graph.tensor_bytes[graph.is_input].sum() / bandwidth + problem.delay[source, fastest]
+    return fastest if totals[source] - totals[fastest] > sending else source
+
+
+@dataclass
+class _Holding:
+    """The memory that one device has in use so far."""
+
+    problem: Problem
+    weights: float = 0.0
+    working: float = 0.0
+    constants: set[int] = field(default_factory=set)
+
+    def need_with(self, layers: Sequence[int]) -> float:
+        weights, working, _ = self._with(layers)
+        return weights + working
+
+    def add(self, layers: Sequence[int]) -> None:
+        self.weights, self.working, constants = self._with(layers)
+        self.constants |= constants
+
+    def _with(self, layers: Sequence[int]) -> tuple[float, float, set[int]]:
+        graph = self.problem.graph
+        new = {tensor for layer in layers for tensor in graph.constants_of[layer]} - self.constants
+        weights = graph.weight_bytes[list(layers)].sum() + graph.tensor_bytes[list(new)].sum()
+        return (
+            self.weights + weights,
+            graph.working_bytes[list(layers)].max(initial=self.working),
+            new,
+        )
+
+
+class _Allocator:
+    def __init__(self, problem: Problem, host: int) -> None:
+        self._problem, self._host = problem, host
+        helpers = [d for d in np.flatnonzero(problem.bandwidth[host]).tolist() if d != host]
+        self._devices = [host, *helpers]  # in the order that breaks ties
+        self._equally_fast = bool(np.all(problem.times[self._devices] == problem.times[host]))
+        self._has_limits = np.isfinite(problem.memory).any() or not problem.bandwidth.all()
+        self.holdings = {device: _Holding(problem) for device in self._devices}
+
+    def share_out(self, section: Section) -> tuple[Block, list[tuple[int, list[int]]]]:
+        problem, branches = self._problem, section.branches
+        seconds = [problem.times[:, branch].sum(axis=1) for branch in branches]
+        predicted = self._transfer_times(section)
+        busy, chosen = {self._host}, {}
+        # Rule 2: the longest branches first.
+        for index in sorted(range(len(branches)), key=lambda index: -seconds[index][self._host]):
+            able = [device for device in self._devices if self._can_run(device, branches[index])]
+            if not able:
+                first = problem.model.layers[branches[index][0]].name
+                raise _no_plan(f"no device has the memory and links for the branch at {first!r}")
+            device = chosen[index] = self._choose(able, predicted, busy, seconds[index])
+            predicted[device] += float(seconds[index][device])
+            busy.add(device)
+            if self._has_limits:
+                self.holdings[device].add(branches[index])
+        block = Block(
+            tuple(tuple(problem.model.layers[layer].name for layer in b) for b in branches),
+            tuple(problem.device_name(chosen[index]) for index in range(len(branches))),
+            FrozenDict((problem.device_name(d), predicted[d]) for d in sorted(predicted)),
+        )
+        return block, [(device, branches[index]) for index, device in chosen.items()]
+
+    def _transfer_times(self, section: Section) -> dict[int, float]:
+        """Rule 1: each helper starts at T1 = (d_i + d_(i+1) / num) / W, and the host at 0."""
+        graph, layers = self._problem.graph, section.layers
+        read = {tensor for layer in layers for tensor in graph.inputs_of[layer]}
+        forked = [tensor for tensor in read if graph.producer[tensor] == section.fork]
+        if section.join == NOBODY:
+            joined = [t for layer in layers for t in graph.outputs_of[layer] if graph.is_output[t]]
+        else:
+            joined = graph.outputs_of[section.join]
+        size = graph.tensor_bytes
+        sent = size[sorted(forked)].sum() + size[joined].sum() / len(self._devices)
+        return {d: float(sent / self._problem.bandwidth[self._host, d]) for d in self._devices}
+
+    def _choose(
+        self, able: list[int], predicted: dict[int, float], busy: set[int], seconds: Floats
+    ) -> int:
+        if self._equally_fast and len(busy) > 1:
+            # Rule 3: fill the runner-up first, if that does not make the block any longer.
+            ranked = sorted((d for d in self._devices if d in busy), key=lambda d: -predicted[d])
+            largest, second = ranked[:2]
+            if second in able and predicted[second] + seconds[second] <= predicted[largest]:
+                return second
+        return min(able, key=predicted.__getitem__)  # rule 2
+
+    def _can_run(self, device: int, branch: list[int]) -> bool:
+        if not self._has_limits:
+            return True
+        problem, graph = self._problem, self._problem.graph
+        reads_input = any(graph.is_input[t] for layer in branch for t in graph.inputs_of[layer])
+        has_output = any(graph.is_output[t] for layer in branch for t in graph.outputs_of[layer])
+        for end, is_used in ((problem.source, reads_input), (problem.sink, has_output)):
+            if is_used and end != NOBODY and not problem.bandwidth[device, end]:
+                return False
+        return bool(self.holdings[device].need_with(branch) <= problem.memory[device])

@@ -1,0 +1,34 @@
+"""Joining neighbouring stages of one device where that costs no latency."""
+
+import numpy as np
+
+from partitioner.graph import NOBODY, Bools
+from partitioner.predict.schedule import schedule
+from partitioner.problem import Layout, Problem
+from partitioner.solvers.run import Run
+
+
+def fused(problem: Problem, layout: Layout) -> Layout:
+    """Join two stages if the first sends nothing and the second fetches nothing: no time moves."""
+    starts = np.append(True, np.diff(layout.devices) != 0)
+    starts = np.append(starts, False)  # the sink's place
+    for transfer in schedule(problem, layout).transfers:
+        starts[transfer.before_stage] = True
+        if transfer.after_stage != NOBODY:
+            starts[transfer.after_stage + 1] = True
+    return _regrouped(layout, starts[:-1])
+
+
+def fuse_where_it_pays(run: Run) -> None:
+    """With a stage overhead, other joins can pay too."""
+    stage = 1
+    while run.problem.overhead.any() and run.best and stage < len(run.best.devices):
+        run.checkpoint()
+        devices = run.best.devices
+        same_device = devices[stage] == devices[stage - 1]
+        if not (same_device and run.offer(_regrouped(run.best, np.arange(len(devices)) != stage))):
+            stage += 1
+
+
+def _regrouped(layout: Layout, starts: Bools) -> Layout:
+    return Layout((np.cumsum(starts) - 1)[layout.stage_of], layout.devices[starts])

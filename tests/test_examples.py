@@ -1,0 +1,37 @@
+"""The example scripts and the code in the docs run as they are written."""
+
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+import partitioner as pt
+
+ROOT = Path(__file__).parents[1]
+
+
+def fenced(page, language):
+    text = (ROOT / page).read_text(encoding="utf-8")
+    return re.findall(rf"^```{language}\n(.*?)^```", text, re.S | re.M)
+
+
+@pytest.mark.parametrize("script", sorted(ROOT.glob("examples/*.py")), ids=lambda path: path.name)
+def test_an_example_script_prints_a_plan(script, tmp_path):
+    command = [sys.executable, "-X", "utf8", script]
+    done = subprocess.run(command, cwd=tmp_path, capture_output=True, encoding="utf-8", timeout=300)
+    assert done.returncode == 0, done.stderr
+    assert "frames/s" in done.stdout
+
+
+def test_the_readme_shows_what_its_first_example_prints(capsys):
+    exec(fenced("README.md", "python")[0], {})
+    assert capsys.readouterr().out == fenced("README.md", "text")[0]
+
+
+def test_the_json_files_in_the_docs_load_and_solve(tmp_path):
+    model, network = tmp_path / "model.json", tmp_path / "network.json"
+    for file, text in zip((model, network), fenced("docs/formats.md", "json"), strict=False):
+        file.write_text(text)
+    assert pt.solve(pt.load_model(model), pt.load_network(network)).status == "optimal"
