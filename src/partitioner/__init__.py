@@ -1,6 +1,8 @@
 """Split a neural network across a few small devices, with a proof of how good the split is."""
 
+from importlib import import_module as _import_module
 from importlib.metadata import version as _version
+from typing import TYPE_CHECKING as _TYPE_CHECKING
 
 from partitioner import predict, zoo
 from partitioner.api import evaluate, solve
@@ -11,6 +13,17 @@ from partitioner.layer import Layer, Tensor
 from partitioner.model import Model
 from partitioner.network import Network
 from partitioner.plan import Block, Load, Plan, Stage
+
+if _TYPE_CHECKING:
+    from partitioner import onnx as onnx
+else:
+
+    def __getattr__(name: str) -> object:
+        # These need extras, so they load on first use and stay out of __all__.
+        if name in ("onnx",):
+            return _import_module(f"{__name__}.{name}")
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
 
 __version__ = _version("dnn-partitioner")
 

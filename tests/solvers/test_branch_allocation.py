@@ -1,6 +1,7 @@
 """The patent's four rules, with values worked out by hand."""
 
 import json
+from pathlib import Path
 
 import pytest
 
@@ -127,3 +128,8 @@ def test_the_blocks_are_printed_and_saved(tmp_path):
     data["blocks"][0]["assignment"][0] = "d9"
     with pytest.raises(pt.InputError, match=r"blocks\[0\].*'d9'"):
         pt.Plan.from_dict(data)
+
+
+def test_a_version_1_branch_plan_still_opens():
+    plan = pt.load_plan(Path(__file__).parents[1] / "formats/samples/branch-plan-v1.json")
+    assert plan.blocks == (pt.Block((("b0",), ("b1",)), ("d0", "d1"), {"d0": 10, "d1": 7.5}),)

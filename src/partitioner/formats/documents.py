@@ -81,13 +81,17 @@ def model_to_dict(model: Model) -> dict[str, Any]:
 def model_from_dict(data: object) -> Model:
     found = body(data, "model", ["layers"], ["tensors", "name", "origin"])
     with located("origin"):
-        origin = None if found.get("origin") is None else _reader(Origin)(found["origin"])
+        origin = None if found.get("origin") is None else origin_from_dict(found["origin"])
     return Model(
         entries(found["layers"], "layers", _reader(Layer)),
         entries(found.get("tensors", ()), "tensors", _reader(Tensor)),
         found.get("name", ""),
         origin=origin,
     )
+
+
+def origin_from_dict(data: object) -> Origin:
+    return _reader(Origin)(data)
 
 
 def network_to_dict(network: Network) -> dict[str, Any]:

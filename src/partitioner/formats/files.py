@@ -20,6 +20,12 @@ FilePath = str | PathLike[str]
 MOST_BYTES = 128 * 2**20
 MOST_NESTING = 32
 
+EXPORT_ADVICE = (
+    "It is never opened here, since loading one can run code. Export the model to ONNX first: "
+    "in PyTorch, torch.onnx.export(model, (example_input,), 'model.onnx')"
+)
+_CHECKPOINTS = {".pt", ".pth", ".pt2", ".ckpt", ".pkl", ".safetensors", ".h5", ".keras", ".tflite"}
+
 _MARKS = (
     (codecs.BOM_UTF32_LE, "utf-32"),
     (codecs.BOM_UTF32_BE, "utf-32"),
@@ -33,6 +39,11 @@ def as_path(path: object) -> Path:
     if not isinstance(path, str | PathLike) or "\0" in str(path):
         raise InputError(f"expected the path of a file, not {brief(path)}")
     return Path(os.path.expanduser(path))
+
+
+def refuse_checkpoint(path: Path) -> None:
+    if path.suffix.lower() in _CHECKPOINTS:
+        raise InputError(f"a {path.suffix} file is a framework's own format. {EXPORT_ADVICE}")
 
 
 def require_file(path: Path) -> None:

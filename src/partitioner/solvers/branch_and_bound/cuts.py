@@ -35,7 +35,8 @@ class Cuts:
         graph, positions = problem.graph, problem.layer_count + 1
         born = np.where(graph.is_constant, graph.first_reader, graph.producer)
         free_input = graph.is_input & (problem.source == NOBODY)
-        lasting = np.flatnonzero((graph.last_reader > born) & ~free_input)
+        ignored = graph.is_constant & np.isinf(problem.memory).all()
+        lasting = np.flatnonzero((graph.last_reader > born) & ~free_input & ~ignored)
         lasting = lasting[np.argsort(born[lasting], kind="stable")]
         first, last = born[lasting] + 1, graph.last_reader[lasting]
         slots = _assign_slots(first, last)

@@ -1,0 +1,96 @@
+"""Walking ONNX's protocol buffers."""
+
+import heapq
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from onnx import GraphProto, NodeProto, TensorProto, helper
+
+from partitioner.errors import InputError
+
+
+def is_standard(node: NodeProto) -> bool:
+    return node.domain in ("", "ai.onnx")
+
+
+def attribute(node: NodeProto, name: str, default: Any = None) -> Any:
+    found = (helper.get_attribute_value(each) for each in node.attribute if each.name == name)
+    return next(found, default)
+
+
+def subgraphs(node: NodeProto) -> Iterator[GraphProto]:
+    for each in node.attribute:
+        if each.HasField("g"):
+            yield each.g
+        yield from each.graphs
+
+
+def given_names(graph: GraphProto) -> set[str]:
+    """The names that a graph has before any of its nodes run."""
+    names = {value.name for value in graph.input} | {tensor.name for tensor in graph.initializer}
+    return names | {sparse.values.name for sparse in graph.sparse_initializer}
+
+
+def reads(node: NodeProto) -> list[str]:
+    """A node's inputs, and the outer tensors that its bodies use without declaring them."""
+    names = dict.fromkeys(node.input)
+    for body in subgraphs(node):
+        own = given_names(body) | {name for inner in body.node for name in inner.output}
+        used = [name for inner in body.node for name in reads(inner)]
+        used += [value.name for value in body.output]
+        names.update(dict.fromkeys(name for name in used if name not in own))
+    return [name for name in names if name]
+
+
+def tensors_in_node(node: NodeProto) -> Iterator[TensorProto]:
+    for each in node.attribute:
+        if each.HasField("t"):
+            yield each.t
+        yield from each.tensors
+    for body in subgraphs(node):
+        yield from tensors_in(body)
+
+
+def tensors_in(graph: GraphProto) -> Iterator[TensorProto]:
+    """Every stored tensor, wherever it is kept."""
+    yield from graph.initializer
+    for sparse in graph.sparse_initializer:
+        yield from (sparse.values, sparse.indices)
+    for node in graph.node:
+        yield from tensors_in_node(node)
+
+
+def needed_in_order(graph: GraphProto) -> list[int]:
+    """The nodes that the outputs depend on, in the file's order as far as that is topological."""
+    nodes: Sequence[NodeProto] = graph.node
+    maker: dict[str, int] = {}
+    for index, node in enumerate(nodes):
+        for name in filter(None, node.output):
+            if maker.setdefault(name, index) != index:
+                raise InputError(f"two nodes make the tensor {name!r}; export the model again")
+    before: dict[int, set[int]] = {}
+    pending = [maker[value.name] for value in graph.output if value.name in maker]
+    while pending:
+        if (index := pending.pop()) not in before:
+            before[index] = {maker[name] for name in reads(nodes[index]) if name in maker}
+            pending += before[index]
+    after: dict[int, list[int]] = {index: [] for index in before}
+    for index, earlier in before.items():
+        for other in earlier:
+            after[other].append(index)
+    ready, order = sorted(index for index, earlier in before.items() if not earlier), []
+    while ready:
+        order.append(heapq.heappop(ready))
+        for index in after[order[-1]]:
+            before[index].remove(order[-1])
+            if not before[index]:
+                heapq.heappush(ready, index)
+    if len(order) < len(before):
+        stuck = nodes[min(before.keys() - set(order))]
+        raise InputError(f"the nodes form a cycle, at or before {describe(stuck)}")
+    return order
+
+
+def describe(node: NodeProto) -> str:
+    name = repr(node.name) if node.name else f"for {next(filter(None, node.output), '')!r}"
+    return f"the {node.op_type} node {name}"

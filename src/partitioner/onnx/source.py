@@ -1,0 +1,167 @@
+"""Opening an ONNX model without reading the weights that it keeps in other files."""
+
+import hashlib
+import os
+from collections.abc import Iterator
+from contextlib import AbstractContextManager
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+import onnx
+import onnx.inliner
+from google.protobuf.message import DecodeError
+from onnx import ModelProto, TensorProto, numpy_helper
+
+from partitioner.errors import InputError, located
+from partitioner.formats import files
+from partitioner.formats.files import FilePath
+from partitioner.onnx import protos
+from partitioner.onnx.values import Array, stored_bytes
+
+OnnxModel = FilePath | ModelProto
+
+_SAMPLE_BYTES = 4096
+_CHUNK_BYTES = 16 * 2**20
+
+
+@dataclass(frozen=True, eq=False)
+class Source:
+    """A model with its local functions inlined. `path` is None if it came as a ModelProto."""
+
+    proto: ModelProto
+    path: Path | None
+
+    @classmethod
+    def open(cls, model: OnnxModel) -> "Source":
+        path = None if isinstance(model, ModelProto) else files.as_path(model).absolute()
+        with place_of(model):
+            proto = model if isinstance(model, ModelProto) else _parse(files.as_path(model))
+            if not (proto.graph.output and proto.opset_import):
+                raise InputError(
+                    "it has no graph outputs or no opset, so it is cut short or not an ONNX model; "
+                    "copy or export it again"
+                )
+            source = cls(_inlined(proto), path)
+            for tensor in protos.tensors_in(source.proto.graph):
+                if is_external(tensor):
+                    source._span(tensor)
+            return source
+
+    @property
+    def name(self) -> str:
+        return self.path.stem if self.path else self.proto.graph.name
+
+    @cached_property
+    def fingerprint(self) -> str:
+        """Covers the graph and the start of each weight, however the weights are stored."""
+        digest, graph = hashlib.sha256(), self.proto.graph
+
+        def add(*parts: object) -> None:
+            digest.update(repr(parts).encode())
+
+        def add_nodes(body: onnx.GraphProto) -> None:
+            add([value.name for value in body.input], [value.name for value in body.output])
+            for node in body.node:
+                add(node.name, node.domain, node.op_type, list(node.input), list(node.output))
+                for each in node.attribute:
+                    add(each.name, each.i, each.f, each.s, list(each.ints), list(each.floats))
+                for inner in protos.subgraphs(node):
+                    add_nodes(inner)
+
+        add_nodes(graph)
+        for tensor in protos.tensors_in(graph):
+            add(tensor.name, tensor.data_type, list(tensor.dims))
+            digest.update(next(self.chunks(tensor, _SAMPLE_BYTES), b""))
+        return f"sha256:{digest.hexdigest()}"
+
+    def chunks(self, tensor: TensorProto, size: int = _CHUNK_BYTES) -> Iterator[bytes]:
+        """A tensor's raw bytes, a piece at a time."""
+        if not is_external(tensor):
+            if not tensor.HasField("raw_data"):
+                tensor = numpy_helper.from_array(_checked_array(tensor))
+            data = tensor.raw_data
+            yield from (data[start : start + size] for start in range(0, len(data), size))
+            return
+        file, offset, left = self._span(tensor)
+        with file.open("rb") as stream:
+            stream.seek(offset)
+            while left:
+                if not (chunk := stream.read(min(size, left))):
+                    raise InputError(f"the weights file {file} was cut short while being read")
+                left -= len(chunk)
+                yield chunk
+
+    def embed(self, tensor: TensorProto) -> None:
+        """Read an external tensor into its proto, which must be a copy."""
+        if is_external(tensor):
+            tensor.raw_data = b"".join(self.chunks(tensor))
+            tensor.ClearField("external_data")
+            tensor.ClearField("data_location")
+
+    def _span(self, tensor: TensorProto) -> tuple[Path, int, int]:
+        entries = {entry.key: entry.value for entry in tensor.external_data}
+        location = entries.get("location", "")
+        kept = f"the weight {tensor.name!r} is kept in {location!r}"
+        if self.path is None:
+            raise InputError(f"{kept}, which a ModelProto cannot locate; pass the model's path")
+        # A model from a stranger must not pull other files into a bundle. Caches link a model and
+        # its weights into one other folder, so that folder counts too.
+        file = Path(os.path.realpath(self.path.parent / location.replace("\0", "")))
+        folders = (self.path.parent.resolve(), self.path.resolve().parent)
+        if not any(file.is_relative_to(folder) for folder in folders):
+            raise InputError(
+                f"{kept}, outside the model's folder; put the weights beside the model"
+            )
+        if not file.is_file():
+            raise InputError(f"{kept}, which is missing; copy that file next to the model")
+        numbers = [entries.get("offset", "0"), entries.get("length", "0")]
+        if not all(number.isdecimal() for number in numbers):
+            raise InputError(f"{kept}, at a damaged offset or length; export the model again")
+        offset, length = int(numbers[0]), int(numbers[1]) or stored_bytes(tensor)
+        if file.stat().st_size < offset + length:
+            raise InputError(f"{kept}, which is cut short; copy that file again")
+        return file, offset, length
+
+
+def place_of(model: OnnxModel) -> AbstractContextManager[None]:
+    return located("the ONNX model" if isinstance(model, ModelProto) else model)
+
+
+def is_external(tensor: TensorProto) -> bool:
+    return tensor.data_location == TensorProto.EXTERNAL
+
+
+def _parse(path: Path) -> ModelProto:
+    files.refuse_checkpoint(path)
+    files.require_file(path)
+    try:
+        return onnx.load(path, format="protobuf", load_external_data=False)
+    except DecodeError:
+        with path.open("rb") as file:
+            start = file.read(24)
+        if start.startswith(b"version https://git-lfs"):
+            raise InputError("it is only a Git LFS pointer; run `git lfs pull`") from None
+        if start.startswith((b"PK\x03\x04", b"\x80")):
+            raise InputError(f"it looks like a checkpoint. {files.EXPORT_ADVICE}") from None
+        raise InputError(
+            "it is truncated, damaged or not an ONNX model; copy or export it again"
+        ) from None
+    except OSError as error:
+        raise InputError(f"cannot read the file: {error.strerror}") from None
+
+
+def _inlined(proto: ModelProto) -> ModelProto:
+    if not proto.functions:
+        return proto
+    try:
+        return onnx.inliner.inline_local_functions(proto, convert_version=True)
+    except (RuntimeError, ValueError, onnx.checker.ValidationError) as error:
+        raise InputError(f"its local functions cannot be inlined: {error}") from None
+
+
+def _checked_array(tensor: TensorProto) -> Array:
+    try:
+        return numpy_helper.to_array(tensor)
+    except (ValueError, TypeError) as error:
+        raise InputError(f"the weight {tensor.name!r} is damaged: {error}") from None

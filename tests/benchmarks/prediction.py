@@ -1,0 +1,85 @@
+"""Predicted against measured stage times, from a profile and from FLOPs alone, on one thread.
+
+A machine's speed drifts, so each plan gets a fresh profile and is measured straight after.
+"""
+
+import os
+import tempfile
+from pathlib import Path
+from statistics import median
+from time import perf_counter
+
+import numpy as np
+import onnx
+
+import partitioner as pt
+from tests.benchmarks.onnx_models import minilm, mobilenet_v2, with_weights
+from tests.benchmarks.report import markdown_table
+
+RUNS = 20
+
+
+def stage_times(bundle, frame):
+    """Each stage's median seconds when they take turns on this core, and when it repeats alone."""
+    import onnxruntime
+
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = 1
+    sessions = [onnxruntime.InferenceSession(bundle.path / s.file, options) for s in bundle.stages]
+    values = dict(frame)
+
+    def timed(index):
+        stage, start = bundle.stages[index], perf_counter()
+        results = sessions[index].run(stage.outputs, {name: values[name] for name in stage.inputs})
+        seconds = perf_counter() - start
+        values.update(zip(stage.outputs, results, strict=True))
+        return seconds
+
+    stages = range(len(sessions))
+    in_turn = [[timed(index) for index in stages] for _ in range(RUNS)]
+    alone = [[timed(index) for _ in range(RUNS)] for index in stages]
+    return np.median(in_turn, axis=0), np.median(alone, axis=1)
+
+
+def errors(path, shapes, devices, folder):
+    from tests.onnx_io.building import frame_for
+
+    model = pt.onnx.profile(path, "here", threads=1, runs=RUNS, input_shapes=shapes, progress=False)
+    network = pt.Network.uniform(devices, None, "10 Gbit/s", kind="here")
+    plan = pt.solve(model, network, reuse=False, progress=False)
+    in_turn, alone = stage_times(pt.onnx.export(plan, path, folder / "out"), frame_for(model))
+    profiled = np.array([stage.seconds for stage in plan.stages])
+    flops = {layer.name: layer.flops for layer in model.layers}
+    work = np.array([sum(flops[name] for name in stage.layers) for stage in plan.stages])
+    # FLOPs get the best rate that they could have: the one that gives the profile's total.
+    estimated = work * profiled.sum() / work.sum()
+    return abs(np.array([profiled / in_turn, estimated / in_turn, profiled / alone]) - 1)
+
+
+def row(name, path, folder, shapes=None):
+    start = perf_counter()
+    onnx.load(path)
+    loaded = perf_counter()
+    pt.load_model(path, input_shapes=shapes)
+    seconds = perf_counter() - loaded
+    found = np.hstack([errors(path, shapes, devices, folder) for devices in (2, 3, 4, 5, 6) * 2])
+    timing = f"{seconds:.2f} s ({seconds / (loaded - start):.1f}×)"
+    return [name, found.shape[1], *(f"{median(kind):.1%}" for kind in found), timing]
+
+
+def main():
+    os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        rows = [
+            row("ResNet-50", with_weights("resnet50", folder), folder),
+            row("MobileNetV2", mobilenet_v2(folder), folder),
+            row("ShuffleNet", with_weights("shufflenet", folder), folder),
+            row("MiniLM, 128 tokens", minilm(), folder, {"input_ids": (1, 128)}),
+        ]
+    header = ["Model", "Stages", "Profile", "FLOPs only", "Profile, each stage alone"]
+    print(markdown_table([*header, "Import (beside `onnx.load`)"], rows))
+
+
+if __name__ == "__main__":
+    main()

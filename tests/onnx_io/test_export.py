@@ -1,0 +1,177 @@
+"""Stage files give the whole model's outputs, and a failed export harms nothing."""
+
+import json
+import os
+import shutil
+from pathlib import Path
+
+import numpy as np
+import onnx
+import pytest
+
+import partitioner as pt
+from tests.onnx_io.building import (
+    NETWORK,
+    assert_same_outputs,
+    build,
+    chain,
+    frame_for,
+    plan_for,
+    run_whole,
+)
+from tests.onnx_io.traits import TRAITS
+
+SAMPLES = Path(__file__).parents[1] / "formats" / "samples"
+
+
+def alternating(proto):
+    return plan_for(pt.load_model(proto), lambda layer: layer % 2)
+
+
+def contents(folder):
+    return {path.name: path.read_bytes() for path in folder.iterdir()}
+
+
+@pytest.mark.parametrize("name", TRAITS)
+def test_every_cut_gives_the_outputs_of_the_whole_model(name, tmp_path):
+    proto = TRAITS[name].proto
+    model = pt.load_model(proto, **TRAITS[name].options)
+    frame = frame_for(model)
+    expected = run_whole(proto, frame)
+    cuts = [lambda layer, cut=cut: int(layer >= cut) for cut in range(len(model.layers))]
+    for device_of in [*cuts, lambda layer: layer % 2]:
+        bundle = pt.onnx.export(plan_for(model, device_of), proto, tmp_path / "out")
+        assert_same_outputs(bundle.run(frame, optimize=False), expected)
+    assert bundle.verify().error < 1e-2
+
+
+def test_a_branch_plan_runs_from_its_manifest_with_onnxruntime_alone(tmp_path):
+    proto = build(
+        """(float[1,64] x) => (float[1,64] y) {
+            f = Exp(x) a = MatMul(f, u) b = MatMul(f, v) y = Sum(a, b, f) }""",
+        u=(64, 64),
+        v=(64, 64),
+    )
+    model = pt.load_model(proto)
+    plan = pt.solve(model, pt.Network.uniform(2, 1e3, 1e9), method="branch_allocation")
+    pt.onnx.export(plan, proto, tmp_path)
+    manifest = json.loads((tmp_path / "manifest.json").read_text())
+    assert [stage["device"] for stage in manifest["stages"]] == ["d0", "d0", "d1", "d0"]
+    route = {"tensor": "f", "from_stage": 0, "to_stages": [1, 2, 3], "output": False}
+    assert route in manifest["routes"]
+
+    values = frame_for(model)
+    expected = run_whole(proto, values)
+    for stage in manifest["stages"]:
+        onnx.checker.check_model(tmp_path / stage["file"])
+        values |= run_whole(tmp_path / stage["file"], {x: values[x] for x in stage["inputs"]})
+    assert_same_outputs({"y": values["y"]}, expected)
+
+
+def test_a_moved_bundle_stands_without_the_model_or_its_external_weights(tmp_path):
+    (source := tmp_path / "source").mkdir()
+    onnx.save(chain(3, 64), source / "m.onnx", save_as_external_data=True, location="m.bin")
+    plan = alternating(source / "m.onnx")
+    plan.save(tmp_path / "plan.json")
+    pt.onnx.export(pt.load_plan(tmp_path / "plan.json"), source / "m.onnx", tmp_path / "out")
+    shutil.rmtree(source)
+    bundle = pt.onnx.load_bundle((tmp_path / "out").rename(tmp_path / "moved"))
+
+    frame = frame_for(plan.model)
+    assert_same_outputs(bundle.run(frame), run_whole(chain(3, 64), frame))
+    assert [(bundle.path / stage.weights).stat().st_size for stage in bundle.stages] == [16384] * 3
+    assert bundle.verify(chain(3, 64)).error == 0
+    with pytest.raises(pt.InputError, match="needs the original"):
+        bundle.verify()
+
+
+def test_verify_notices_a_wrong_stage(tmp_path):
+    bundle = pt.onnx.export(alternating(chain(2)), chain(2), tmp_path / "a")
+    other = chain(2, w1=np.eye(8, dtype=np.float32))
+    pt.onnx.export(alternating(other), other, tmp_path / "b")
+    shutil.copy(tmp_path / "b" / "stage_002.onnx", tmp_path / "a")
+    with pytest.raises(pt.PartitionerError, match="'t2' differs"):
+        bundle.verify()
+
+
+@pytest.mark.parametrize(
+    ("frame", "message"),
+    [
+        ({"t0": np.zeros((2, 8), np.float32)}, r"shape \(2, 8\), not the planned \(1, 8\)"),
+        ({"t0": np.zeros((1, 8))}, "type float64, not float32"),
+        ({"x": 1}, "unknown input 'x'"),
+        ({}, "'t0' is missing"),
+        (np.zeros((1, 8), np.float32), "dictionary of arrays"),
+    ],
+)
+def test_a_wrong_frame_is_refused(frame, message, tmp_path):
+    with pytest.raises(pt.InputError, match=message):
+        pt.onnx.export(alternating(chain(2)), chain(2), tmp_path).run(frame)
+
+
+def test_a_plan_for_another_model_is_refused(tmp_path):
+    with pytest.raises(pt.InputError, match="does not match"):
+        pt.onnx.export(alternating(chain(2)), chain(3), tmp_path / "out")
+    with pytest.raises(pt.InputError, match="not imported from ONNX"):
+        pt.onnx.export(pt.solve(pt.zoo.load("vgg16"), NETWORK), chain(3), tmp_path / "out")
+    assert not contents(tmp_path)
+
+
+def test_other_files_are_never_overwritten(tmp_path):
+    (tmp_path / "manifest.json").write_text("mine")
+    with pytest.raises(pt.InputError, match=r"holds 'manifest\.json'"):
+        pt.onnx.export(alternating(chain(2)), chain(2), tmp_path)
+    assert contents(tmp_path) == {"manifest.json": b"mine"}
+
+
+@pytest.mark.parametrize("failing_move", range(8))
+def test_a_failed_export_leaves_the_old_bundle_whole(failing_move, tmp_path, monkeypatch):
+    pt.onnx.export(alternating(chain(2)), chain(2), tmp_path / "old")
+    before, replace = contents(tmp_path / "old"), os.replace
+
+    def export_to(folder, moves_left):
+        def fail_later(start, end):
+            if next(moves_left, None) is None:
+                raise OSError("disk full")
+            replace(start, end)
+
+        monkeypatch.setattr(os, "replace", fail_later)
+        with pytest.raises(OSError, match="disk full"):
+            pt.onnx.export(alternating(chain(3)), chain(3), folder)
+
+    export_to(tmp_path / "old", iter(range(failing_move)))
+    export_to(tmp_path / "new" / "deep", iter(range(failing_move // 2)))
+    assert contents(tmp_path / "old") == before
+    assert os.listdir(tmp_path) == ["old"]
+
+
+def test_names_never_become_paths(tmp_path):
+    proto = TRAITS["clashing names"].proto
+    network = pt.Network([pt.Device("../up", 1), pt.Device("/root", 1)], 1e9)
+    bundle = pt.onnx.export(pt.solve(pt.load_model(proto), network), proto, tmp_path / "out")
+    assert sorted(contents(bundle.path)) == ["manifest.json", "stage_001.onnx", "stage_002.onnx"]
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        ('"version": 1', '"version": 2', "newer"),
+        ("stage_001.onnx", "../stage_001.onnx", "not the name of a stage file"),
+        ("stage_001.onnx", "stage_009.onnx", "is missing"),
+        ('"inputs": ["t1"]', '"inputs": ["t7"]', "no earlier stage makes"),
+    ],
+)
+def test_a_damaged_manifest_is_refused(old, new, message, tmp_path):
+    pt.onnx.export(alternating(chain(2)), chain(2), tmp_path)
+    manifest = tmp_path / "manifest.json"
+    manifest.write_text(manifest.read_text().replace(old, new))
+    with pytest.raises(pt.InputError, match=message):
+        pt.onnx.load_bundle(tmp_path)
+
+
+def test_a_version_1_bundle_and_its_plan_still_work(tmp_path):
+    plan = pt.load_plan(SAMPLES / "onnx-plan-v1.json")
+    frame = frame_for(plan.model)
+    expected = run_whole(SAMPLES / "chain.onnx", frame)
+    assert_same_outputs(pt.onnx.load_bundle(SAMPLES / "bundle-v1").run(frame), expected)
+    assert_same_outputs(pt.onnx.export(plan, SAMPLES / "chain.onnx", tmp_path).run(frame), expected)
