@@ -56,27 +56,32 @@ def errors(path, shapes, devices, folder):
     return abs(np.array([profiled / in_turn, estimated / in_turn, profiled / alone]) - 1)
 
 
-def row(name, path, folder, shapes=None):
+def import_time(path, shapes):
     start = perf_counter()
     onnx.load(path)
     loaded = perf_counter()
     pt.load_model(path, input_shapes=shapes)
     seconds = perf_counter() - loaded
-    found = np.hstack([errors(path, shapes, devices, folder) for devices in (2, 3, 4, 5, 6) * 2])
-    timing = f"{seconds:.2f} s ({seconds / (loaded - start):.1f}×)"
-    return [name, found.shape[1], *(f"{median(kind):.1%}" for kind in found), timing]
+    return f"{seconds:.2f} s ({seconds / (loaded - start):.1f}×)"
+
+
+def medians(found):
+    return [found.shape[1], *(f"{median(kind):.1%}" for kind in found)]
 
 
 def main():
     os.environ["ORT_DISABLE_TELEMETRY"] = "1"
-    with tempfile.TemporaryDirectory() as name:
-        folder = Path(name)
-        rows = [
-            row("ResNet-50", with_weights("resnet50", folder), folder),
-            row("MobileNetV2", mobilenet_v2(folder), folder),
-            row("ShuffleNet", with_weights("shufflenet", folder), folder),
-            row("MiniLM, 128 tokens", minilm(), folder, {"input_ids": (1, 128)}),
-        ]
+    rows, found = [], []
+    with tempfile.TemporaryDirectory() as temporary:
+        folder = Path(temporary)
+        for name, path, shapes in (
+            ("ResNet-50", with_weights("resnet50", folder), None),
+            ("MobileNetV2", mobilenet_v2(folder), None),
+            ("MiniLM, 128 tokens", minilm(), {"input_ids": (1, 128)}),
+        ):
+            found.append(np.hstack([errors(path, shapes, n, folder) for n in (2, 3, 4, 5, 6) * 3]))
+            rows.append([name, *medians(found[-1]), import_time(path, shapes)])
+    rows.append(["All three", *medians(np.hstack(found)), ""])
     header = ["Model", "Stages", "Profile", "FLOPs only", "Profile, each stage alone"]
     print(markdown_table([*header, "Import (beside `onnx.load`)"], rows))
 
