@@ -111,6 +111,46 @@ def test_a_size_that_depends_on_data_needs_a_sample():
         pt.load_model(TRAITS["size that depends on data"].proto)
 
 
+@pytest.mark.parametrize(
+    "node",
+    [
+        "If(c) <then_branch = t () => (int64[1,?] p) { p = NonZero(x) }, "
+        "else_branch = e () => (int64[1,?] q) { q = Identity(start) }>",
+        "Loop(two, , start) <body = b (int64 i, bool go, int64[1,?] h) "
+        "=> (bool on, int64[1,?] k) { on = Identity(go) k = NonZero(x) }>",
+    ],
+)
+def test_a_sample_sizes_the_results_of_a_body_that_depends_on_data(node):
+    text = f"(float[4] x, bool c) => (int64[1,?] y) {{ a = {node} y = Abs(a) }}"
+    proto = build(text, start=np.zeros((1, 1), np.int64), two=np.int64(2))
+    with pytest.raises(pt.InputError, match=r"size of 'a'.*sample_inputs"):
+        pt.load_model(proto)
+    with pytest.warns(UserWarning, match="left out of the FLOPs"):
+        model = pt.load_model(proto, sample_inputs={"x": [1.0, 0, 1, 1], "c": True})
+    assert {tensor.name: tensor.bytes for tensor in model.tensors}["a"] == 24
+
+
+def test_random_numbers_drawn_in_a_body_are_no_constant():
+    branch = "b () => (float[4] p) { p = RandomNormal<shape=[4]>() }"
+    text = f"r = If(go) <then_branch = {branch}, else_branch = {branch}> y = Add(x, r)"
+    model = pt.load_model(build(f"(float[4] x) => (float[4] y) {{ {text} }}", go=np.True_))
+    assert [layer.op for layer in model.layers] == ["If", "Add"]
+
+
+@pytest.mark.parametrize(
+    ("name", "old", "new"),
+    [
+        ("broadcast matmul and einsum", b"ij,jk", b"ij.jk"),
+        ("open batch axis", b"Gemm", b"Ge\xffm"),
+        ("loop that reads outer tensors", b"body", b"bodz"),
+    ],
+)
+def test_a_damaged_file_that_still_parses_is_named(name, old, new, tmp_path):
+    (tmp_path / "m.onnx").write_bytes(TRAITS[name].proto.SerializeToString().replace(old, new))
+    with pytest.raises(pt.InputError, match=r"m\.onnx.*damaged.*again"):
+        pt.load_model(tmp_path / "m.onnx")
+
+
 def test_a_truncated_file_is_named(tmp_path):
     data = chain(3).SerializeToString()
     for length in range(0, len(data) - 40, 37):

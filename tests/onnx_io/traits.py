@@ -258,6 +258,83 @@ TRAITS = {
         4 * SQUARE,
         {"sample_inputs": {"keep": [1.0, 0, 1, 0, 1, 0, 0, 0]}},
     ),
+    "results that are only measured": Trait(
+        build(
+            """(int8[4,64] x) => (float[4,64] y) {
+                d = DequantizeLinear(x, s) size = Shape(d)
+                a = Cast<to=1>(x) unread = MatMul(a, v) same = Shape(unread)
+                b = MatMul(a, u) c = Reshape(b, size) y = Reshape(c, same) }""",
+            s=np.float32(0.05),
+            u=(64, 64),
+            v=(64, 64),
+        ),
+        4 * SQUARE,
+        4 * SQUARE,
+    ),
+    "loop that fills a sequence": Trait(
+        build(
+            """(float[3,64] x) => (float[3,64] y) {
+                none = SequenceEmpty()
+                rows = Loop(three, , none) <body = b (int64 i, bool c, seq(float) old)
+                    => (bool d, seq(float) new) { d = Identity(c) row = Gather(x, i)
+                    m = MatMul(row, u) new = SequenceInsert(old, m) }>
+                y = ConcatFromSequence<axis=0, new_axis=1>(rows) }""",
+            u=(64, 64),
+            three=np.int64(3),
+        ),
+        3 * SQUARE,
+        4 * SQUARE,
+    ),
+    "loop with its first result unused": Trait(
+        build(
+            """(float[64] x) => (float[3,64] y) {
+                last, all = Loop(three, , x) <body = b (int64 i, bool c, float[64] h)
+                    => (bool d, float[64] k, float[64] each) {
+                    d = Identity(c) k = MatMul(h, u) each = Identity(k) }>
+                y = Tanh(all) }""",
+            u=(64, 64),
+            three=np.int64(3),
+        ),
+        3 * SQUARE,
+        4 * SQUARE,
+    ),
+    "if that guards a squeeze": Trait(
+        build(
+            """(float[8,64] x, float[8] keep) => (float[?,?] y) {
+                mask = Cast<to=9>(keep) picked = Compress<axis=0>(x, mask)
+                n = Shape<end=1>(picked) single = Equal(n, one) a = MatMul(picked, u)
+                y = If(single) <then_branch = t () => (float[?] p) { p = Squeeze(a, zero) },
+                    else_branch = e () => (float[?,?] q) { q = Identity(a) }> }""",
+            u=(64, 64),
+            zero=ints(0),
+            one=ints(1),
+        ),
+        3 * SQUARE,
+        4 * SQUARE,
+        {"sample_inputs": {"keep": [1.0, 0, 1, 0, 1, 0, 0, 0]}},
+    ),
+    "name used inside and outside a body": Trait(
+        build(
+            """(float[1,64] x, bool c) => (int64[?,?] p) {
+                a = If(c) <then_branch = t () => (float[1,64] r) { p = Exp(x) r = MatMul(p, u) },
+                    else_branch = e () => (float[1,64] q) { q = Exp(x) }>
+                p = NonZero(a) }""",
+            u=(64, 64),
+        ),
+        SQUARE,
+        4 * SQUARE,
+        {"sample_inputs": {"c": True}},
+    ),
+    "attention with narrow keys": Trait(
+        build(
+            """(float[1,32,16] x) => (float[1,32,64] y) {
+                y = com.microsoft.Attention<num_heads=4, qkv_hidden_sizes=[8,8,64]>(x, w, b) }""",
+            w=(16, 80),
+            b=(80,),
+        ),
+        32 * 16 * 80 + 32 * 32 * (8 + 64),
+        4 * 17 * 80,
+    ),
     "clashing names": Trait(_clashing_names(), 4 * SQUARE, 4 * SQUARE),
     "unsorted and dead nodes": Trait(_unsorted(), 2 * SQUARE, 8 * SQUARE),
 }

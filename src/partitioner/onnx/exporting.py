@@ -19,8 +19,8 @@ from partitioner.onnx.bundle import Bundle, open_matching
 from partitioner.onnx.inputs import Inputs
 from partitioner.onnx.manifest import FILE_NAME, Manifest, StageFile
 from partitioner.onnx.source import OnnxModel, Source, is_external, place_of
-from partitioner.onnx.tracing import Trace, Tracer
-from partitioner.onnx.values import Step, stored_bytes
+from partitioner.onnx.tracing import Tracer
+from partitioner.onnx.values import Step, Trace, stored_bytes
 from partitioner.plan import Plan
 
 _MOST_EMBEDDED = 2**30  # a protocol buffer cannot pass 2 GiB

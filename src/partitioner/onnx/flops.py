@@ -119,7 +119,9 @@ def _attention(step: Step) -> int:
     earlier = past[-2] if past else 0
     if step.node.domain == "com.microsoft" and operator in ("Attention", "QAttention"):
         projection = 2 * math.prod(query[:-1]) * math.prod(key)
-        return projection + 4 * _out(step) * (query[1] + earlier)
+        # Queries and keys are equally wide, and share what the values leave of the projection.
+        queries = (math.prod(query[:-1]) * key[-1] - _out(step)) // 2
+        return projection + 2 * (queries + _out(step)) * (query[1] + earlier)
     if len(key) not in (3, 4):  # keys and values come packed together, or with the queries
         return 4 * _out(step) * ((key or query)[1] + earlier)
     return 2 * (math.prod(query) + _out(step)) * (key[-2] + earlier)

@@ -3,8 +3,7 @@
 from collections import defaultdict
 from dataclasses import dataclass
 
-from partitioner.onnx.tracing import Trace
-from partitioner.onnx.values import Step, Value
+from partitioner.onnx.values import Step, Trace, Value
 
 _INTEGER_HEADS = {"ConvInteger", "MatMulInteger"}
 _HEADS = {"Conv", "ConvTranspose", "Gemm", "MatMul", *_INTEGER_HEADS}

@@ -16,8 +16,8 @@ from partitioner.onnx.grouping import Group, find_groups
 from partitioner.onnx.inputs import Inputs, InputShapes, SampleInputs, made_up_frame
 from partitioner.onnx.sessions import OnnxRuntimeError
 from partitioner.onnx.source import OnnxModel, Source, place_of
-from partitioner.onnx.tracing import Trace, Tracer
-from partitioner.onnx.values import Array, Step, Value, stored_bytes
+from partitioner.onnx.tracing import Tracer
+from partitioner.onnx.values import Array, Step, Trace, Value, stored_bytes
 
 # A shared constant this small, such as an axis or a scale, counts only at its first reader.
 _TRIVIAL_BYTES = 64
@@ -34,14 +34,16 @@ class Imported:
 
 def import_model(model: OnnxModel, shapes: InputShapes, samples: SampleInputs) -> Imported:
     source = Source.open(model)
-    with place_of(model):
+    with place_of(model), source.blaming_damage():
         inputs = Inputs(source.proto.graph, shapes, samples)
         origin = inputs.origin(source.fingerprint)
         frame = None if inputs.samples is None else made_up_frame(origin) | inputs.samples
         try:
             tracer, trace = _sized_trace(source, inputs, frame)
         except OnnxRuntimeError as error:
-            raise InputError(f"it does not run on these inputs; check them. {error}") from None
+            raise InputError(
+                f"it does not run: check the inputs, and that onnxruntime is new enough. {error}"
+            ) from None
         groups = find_groups(trace)
         if not groups:
             raise InputError("no output is computed from an input, so there is nothing to place")
@@ -50,6 +52,12 @@ def import_model(model: OnnxModel, shapes: InputShapes, samples: SampleInputs) -
         warnings.warn(
             f"no FLOP rule for {listing(sorted(tracer.without_rule), 20)}: counted as one FLOP an "
             "element. pt.onnx.profile measures the real time",
+            stacklevel=3,
+        )
+    if partly := [step.label for step in trace.steps if not step.fully_counted]:
+        warnings.warn(
+            f"some work inside {listing(partly)} depends on the data, and is left out of the "
+            "FLOPs. pt.onnx.profile measures the real time",
             stacklevel=3,
         )
     return Imported(
@@ -65,15 +73,11 @@ def _sized_trace(
     if frame is not None and any(value.dynamic for step in trace.steps for value in step.makes):
         tracer = Tracer(source, inputs, probing.run_whole(source, trace.steps, trace.inputs, frame))
         trace = tracer.trace_model()
-    if tracer.unsized:
-        step = tracer.unsized[0]
+    if step := next((step for step in trace.steps if not step.is_sized), None):
         cause = f"cannot find the size of {step.makes[0].name!r}, from {protos.describe(step.node)}"
         if frame is None and step.makes[0].dynamic:
             raise InputError(f"{cause}: it depends on the data, so pass typical sample_inputs")
-        raise InputError(
-            f"{cause}: it is no tensor, or it varies inside an If or a Loop. Export the model "
-            "without that part"
-        )
+        raise InputError(f"{cause}: it is no tensor, so export the model without that part")
     return tracer, trace
 
 

@@ -20,7 +20,7 @@ _MOST_SECONDS = 60
 
 @dataclass
 class Observed:
-    """The forms of some tensors in a real run, and each Loop's trips under its first output."""
+    """The forms of some tensors in a real run, and each Loop's trips under its outputs' names."""
 
     forms: dict[str, Form] = field(default_factory=dict)
     trips: dict[str, int] = field(default_factory=dict)
@@ -61,25 +61,21 @@ def _observe(
     source: Source, model: ModelProto, frame: Mapping[str, Any], names: Sequence[str]
 ) -> Observed:
     counters = {
-        first_output(node): _count_trips(node)
+        _count_trips(node): list(node.output)
         for node in model.graph.node
-        if node.op_type == "Loop" and first_output(node) in names
+        if node.op_type == "Loop" and any(name in names for name in node.output)
     }
-    model.graph.output.extend(ValueInfoProto(name=name) for name in [*names, *counters.values()])
+    model.graph.output.extend(ValueInfoProto(name=name) for name in [*names, *counters])
     found = _run(source, model, frame, "onnxruntime")
     return Observed(
         {name: Form.of_data(found[name]) for name in names},
-        {name: len(found[counter]) for name, counter in counters.items()},
+        {name: len(found[counter]) for counter, made in counters.items() for name in made},
     )
-
-
-def first_output(node: NodeProto) -> str:
-    return next(filter(None, node.output))
 
 
 def _count_trips(loop: NodeProto) -> str:
     """Give a Loop one more output, with an entry for each trip."""
-    body, name = next(protos.subgraphs(loop)), f"{first_output(loop)}::trips"
+    body, name = next(protos.subgraphs(loop)), f"{max(loop.output)}::trips"
     body.node.append(helper.make_node("Identity", [body.input[0].name], [f"{name}::each"]))
     body.output.append(helper.make_tensor_value_info(f"{name}::each", TensorProto.INT64, None))
     loop.output.extend([""] * (len(body.output) - 2 - len(loop.output)) + [name])

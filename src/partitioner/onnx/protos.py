@@ -4,9 +4,12 @@ import heapq
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from onnx import GraphProto, NodeProto, TensorProto, helper
+from google.protobuf.message import Message
+from onnx import GraphProto, NodeProto, TensorProto, checker, helper, shape_inference
 
 from partitioner.errors import InputError
+
+ONNX_ERRORS = (RuntimeError, ValueError, checker.ValidationError, shape_inference.InferenceError)
 
 
 def is_standard(node: NodeProto) -> bool:
@@ -16,6 +19,18 @@ def is_standard(node: NodeProto) -> bool:
 def attribute(node: NodeProto, name: str, default: Any = None) -> Any:
     found = (helper.get_attribute_value(each) for each in node.attribute if each.name == name)
     return next(found, default)
+
+
+def has_broken_text(message: Message) -> bool:
+    """Text that is not UTF-8 parses without complaint, and then reads as bytes."""
+    if isinstance(message, TensorProto):  # listing its fields would copy its data
+        return isinstance(message.name, bytes)
+    for field, content in message.ListFields():
+        if field.type in (field.TYPE_STRING, field.TYPE_MESSAGE) and field.name != "doc_string":
+            for item in [content] if isinstance(content, str | bytes | Message) else content:
+                if isinstance(item, bytes) or (isinstance(item, Message) and has_broken_text(item)):
+                    return True
+    return False
 
 
 def subgraphs(node: NodeProto) -> Iterator[GraphProto]:

@@ -3,7 +3,7 @@
 import hashlib
 import os
 from collections.abc import Iterator
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -13,7 +13,7 @@ import onnx.inliner
 from google.protobuf.message import DecodeError
 from onnx import ModelProto, TensorProto, numpy_helper
 
-from partitioner.errors import InputError, located
+from partitioner.errors import InputError, PartitionerError, located
 from partitioner.formats import files
 from partitioner.formats.files import FilePath
 from partitioner.onnx import protos
@@ -42,11 +42,28 @@ class Source:
                     "it has no graph outputs or no opset, so it is cut short or not an ONNX model; "
                     "copy or export it again"
                 )
+            if protos.has_broken_text(proto):
+                raise InputError("a name in it is damaged; copy or export it again")
             source = cls(_inlined(proto), path)
-            for tensor in protos.tensors_in(source.proto.graph):
-                if is_external(tensor):
-                    source._span(tensor)
+            with source.blaming_damage():
+                for tensor in protos.tensors_in(source.proto.graph):
+                    if is_external(tensor):
+                        source._span(tensor)
             return source
+
+    @contextmanager
+    def blaming_damage(self) -> Iterator[None]:
+        """ONNX's checker refuses some models that run, so ask it only to explain a failure."""
+        try:
+            yield
+        except PartitionerError:
+            raise
+        except Exception as failure:
+            try:
+                onnx.checker.check_model(self.path or self.proto, full_check=True)
+            except protos.ONNX_ERRORS as error:
+                raise InputError(f"it is damaged; copy or export it again. {error}") from failure
+            raise
 
     @property
     def name(self) -> str:
@@ -156,12 +173,12 @@ def _inlined(proto: ModelProto) -> ModelProto:
         return proto
     try:
         return onnx.inliner.inline_local_functions(proto, convert_version=True)
-    except (RuntimeError, ValueError, onnx.checker.ValidationError) as error:
+    except protos.ONNX_ERRORS as error:
         raise InputError(f"its local functions cannot be inlined: {error}") from None
 
 
 def _checked_array(tensor: TensorProto) -> Array:
     try:
         return numpy_helper.to_array(tensor)
-    except (ValueError, TypeError) as error:
+    except (ValueError, TypeError, KeyError) as error:
         raise InputError(f"the weight {tensor.name!r} is damaged: {error}") from None

@@ -5,22 +5,22 @@ contents of its shape arguments, and run alone in onnxruntime if inference has n
 """
 
 import itertools
+import re
 from collections import ChainMap
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
 
 import numpy as np
 import onnx
-from onnx import GraphProto, NodeProto, TensorProto, numpy_helper
+from onnx import GraphProto, NodeProto, numpy_helper
 
 from partitioner.errors import InputError
-from partitioner.onnx import flops, probing, protos
+from partitioner.onnx import control_flow, flops, probing, protos
 from partitioner.onnx.inputs import Inputs
 from partitioner.onnx.probing import Observed
 from partitioner.onnx.sessions import OnnxRuntimeError
 from partitioner.onnx.source import Source
-from partitioner.onnx.values import Form, Step, Value
+from partitioner.onnx.values import Form, Step, Trace, Value
 
 # The inputs whose contents decide the shape of the output.
 _SHAPE_ARGUMENTS: dict[str, tuple[int, ...]] = {
@@ -32,7 +32,8 @@ _SHAPE_ARGUMENTS: dict[str, tuple[int, ...]] = {
     **dict.fromkeys(["Pad", "STFT"], (1, 3)),
     "Compress": (1,),
     "MaxUnpool": (2,),
-    "NonMaxSuppression": (0, 1),
+    "MelWeightMatrix": (0, 1),
+    "NonMaxSuppression": (0, 1, 2, 3, 4),
     "NonZero": (0,),
     "Range": (0, 1, 2),
     "Resize": (1, 2, 3),
@@ -42,40 +43,35 @@ _SHAPE_ARGUMENTS: dict[str, tuple[int, ...]] = {
 _SIZED_BY_DATA = {"Compress", "NonMaxSuppression", "NonZero", "Unique"}
 _RANDOM = {"Bernoulli", "Multinomial", "RandomNormal", "RandomUniform"}
 _RANDOM |= {"RandomNormalLike", "RandomUniformLike"}
-_MOST_PLAUSIBLE_TRIPS = 10**6  # exporters write a while loop as one with a huge trip count
-
-
-@dataclass(frozen=True, eq=False)
-class Trace:
-    inputs: list[Value]
-    steps: list[Step]
-    outputs: list[Value]
-
-    @property
-    def flops(self) -> float:
-        return sum(step.flops for step in self.steps)
 
 
 class Tracer:
     """Sizes that depend on data stay unknown, unless `observed` has them."""
 
     def __init__(self, source: Source, inputs: Inputs, observed: Observed | None = None) -> None:
-        self._source, self._inputs, self._observed = source, inputs, observed or Observed()
+        self.source, self._inputs, self._observed = source, inputs, observed
         self._opsets = {
             "" if entry.domain == "ai.onnx" else entry.domain: entry.version
             for entry in source.proto.opset_import
         }
         self._serials = itertools.count()
         self.without_rule: set[str] = set()
-        self.unsized: list[Step] = []
 
     def trace_model(self) -> Trace:
+        graph = self.source.proto.graph
         given = [Value(name, form) for name, form in self._inputs.forms.items()]
-        trace = self._trace(self._source.proto.graph, given, {})
-        _label(trace.steps, self._source.proto.graph)
-        return trace
+        trace = self.trace(graph, given, {}, self._observed)
+        _label(trace.steps, graph)
+        return Trace(given, _still_needed(trace), trace.outputs)
 
-    def _trace(self, graph: GraphProto, given: list[Value], outer: Mapping[str, Value]) -> Trace:
+    def trace(
+        self,
+        graph: GraphProto,
+        given: list[Value],
+        outer: Mapping[str, Value],
+        observed: Observed | None = None,
+    ) -> Trace:
+        """A body gets no `observed`: its names may also be in use outside it."""
         own = {value.name: value for value in given}
         for tensor in graph.initializer:
             form = Form(tensor.data_type, tuple(tensor.dims))
@@ -94,17 +90,19 @@ class Tracer:
         used, steps = set(wanted), []
         for node, names in zip(nodes, reads, strict=True):
             step = Step(node, {name: scope[name] for name in names}, next(self._serials))
-            self._resolve(step, [name for name in node.output if name in used])
+            self._resolve(
+                step, [name for name in node.output if name in used], observed or Observed()
+            )
             own.update((value.name, value) for value in step.makes)
             steps.append(step)
         return Trace(given, steps, [scope[value.name] for value in graph.output])
 
-    def _resolve(self, step: Step, names: list[str]) -> None:
+    def _resolve(self, step: Step, names: list[str], observed: Observed) -> None:
         """Fill in what the step makes, and its work. `names` are the outputs in use."""
         node, reads = step.node, step.reads.values()
         operator = node.op_type if protos.is_standard(node) else ""
         arguments = [v for i in _SHAPE_ARGUMENTS.get(operator, ()) if (v := step.input(i))]
-        knowable = operator not in _RANDOM and all(value.knowable for value in reads)
+        knowable = all(value.knowable for value in reads) and not _is_random(node)
         constant = knowable and all(value.constant for value in reads)
         dynamic = any(v.dynamic for v in reads) or not all(v.constant for v in arguments)
         step.makes = [
@@ -114,28 +112,26 @@ class Tracer:
         if operator in ("Shape", "Size") and next(iter(reads)).form.is_known:
             _fold_shape(step)
             return
-        if operator in ("If", "Loop", "Scan"):
-            {"If": self._if, "Loop": self._loop, "Scan": self._scan}[operator](step)
+        if operator in control_flow.RULES:
+            control_flow.RULES[operator](self, step, observed.trips.get(names[0]))
         else:
             self._infer(step, arguments)
         for value in step.makes:
-            if (seen := self._observed.forms.get(value.name)) is not None:
-                value.form = seen if seen.element else Form(value.form.element, None, True, ())
-        if not all(value.form.is_known for value in (*reads, *step.makes)):
-            self.unsized.append(step)
-        elif operator not in ("If", "Loop", "Scan") and not constant:
+            if value.name in observed.forms:
+                value.settle(observed.forms[value.name])
+        if step.is_sized and operator not in control_flow.RULES and not constant:
             step.flops = flops.of_step(step, self.without_rule)
 
     def _infer(self, step: Step, arguments: list[Value]) -> None:
         node = step.node
         can_tell = all(value.knowable for value in arguments)
-        with suppress(
-            onnx.defs.SchemaError, onnx.shape_inference.InferenceError, onnx.checker.ValidationError
-        ):
+        if node.op_type == "Einsum":
+            _check_equation(node)
+        with suppress(onnx.defs.SchemaError, *protos.ONNX_ERRORS):
             domain = "" if protos.is_standard(node) else node.domain
             schema = onnx.defs.get_schema(node.op_type, self._opsets.get(domain, 1), domain)
             data = {
-                value.name: numpy_helper.from_array(probing.data_of(self._source, value))
+                value.name: numpy_helper.from_array(probing.data_of(self.source, value))
                 for value in arguments
                 if value.knowable and node.op_type not in _SIZED_BY_DATA
             }
@@ -153,18 +149,18 @@ class Tracer:
             return
         if step.makes[0].knowable and node.op_type in _SIZED_BY_DATA:
             for value in step.makes:
-                value.form = Form.of_data(probing.data_of(self._source, value))
+                value.form = Form.of_data(probing.data_of(self.source, value))
         elif can_tell and all(value.form.is_known for value in step.reads.values()):
-            self._run_alone(step)
+            self.run_alone(step)
         else:
             for value in step.makes:
                 element = value.form.element or self._declared(value.name).element
                 first = next(iter(step.reads.values())).form.element
                 value.form = Form(element or first, None, value.form.is_sequence)
 
-    def _run_alone(self, step: Step) -> Observed:
+    def run_alone(self, step: Step) -> Observed:
         try:
-            seen = probing.run_alone(self._source, step, [value.name for value in step.makes])
+            seen = probing.run_alone(self.source, step, [value.name for value in step.makes])
         except OnnxRuntimeError as error:
             # An operator that onnxruntime lacks may still have its shapes declared in the file.
             seen = Observed({value.name: self._declared(value.name) for value in step.makes})
@@ -177,13 +173,11 @@ class Tracer:
                     f"{error}"
                 ) from None
         for value in step.makes:
-            form = seen.forms[value.name]
-            empty = form.is_sequence and not form.element
-            value.form = Form(value.form.element, None, True, ()) if empty else form
+            value.settle(seen.forms[value.name])
         return seen
 
     def _declared(self, name: str) -> Form:
-        graph = self._source.proto.graph
+        graph = self.source.proto.graph
         kind = onnx.TypeProto()
         for value in (*graph.value_info, *graph.output):
             if value.name == name:
@@ -193,81 +187,29 @@ class Tracer:
                 axis.dim_value = self._inputs.axes[axis.dim_param][0]
         return Form.of_type(kind)
 
-    def _if(self, step: Step) -> None:
-        """The dearer branch counts, unless the condition is the same for every frame."""
-        condition, names = step.reads[step.node.input[0]], ["then_branch", "else_branch"]
-        if condition.constant:
-            del names[bool(probing.data_of(self._source, condition).item())]
-        branches = [self._trace(protos.attribute(step.node, n), [], step.reads) for n in names]
-        step.flops = max(branch.flops for branch in branches)
-        for value in step.makes:
-            results = [b.outputs[list(step.node.output).index(value.name)] for b in branches]
-            value.form = max((result.form for result in results), key=lambda form: form.count)
-            value.dynamic |= any(r.dynamic or r.form != value.form for r in results)
 
-    def _loop(self, step: Step) -> None:
-        """The work of the first trip, times the trips."""
-        body, most, keep_going = protos.attribute(step.node, "body"), step.input(0), step.input(1)
-        carried = [step.reads[name] for name in step.node.input[2:]]
-        given = [
-            Value(body.input[0].name, Form(TensorProto.INT64, ()), knowable=True, data=np.array(0)),
-            Value(
-                body.input[1].name, Form(TensorProto.BOOL, ()), knowable=True, data=np.array(True)
-            ),
-        ]
-        for declared, start in zip(body.input[2:], carried, strict=True):
-            small = start.knowable and start.form.is_known and start.form.count <= 64
-            data = probing.data_of(self._source, start) if small else None
-            given.append(Value(declared.name, start.form, False, small, start.dynamic, data))
-        first_trip = self._trace(body, given, step.reads)
+def _check_equation(node: NodeProto) -> None:
+    """onnxruntime never returns from loading an Einsum whose equation is malformed."""
+    term = rb"[a-zA-Z]*(\.\.\.[a-zA-Z]*)?"
+    pattern = b",".join([term] * len(node.input)) + b"(->" + term + b")?"
+    if not re.fullmatch(pattern, protos.attribute(node, "equation", b"").replace(b" ", b"")):
+        raise InputError(f"{protos.describe(node)} has a damaged equation; export the model again")
 
-        decided = [value for value in (most, keep_going) if value is not None]
-        fixed = all(v.constant for v in decided) and (
-            not keep_going or first_trip.outputs[0].knowable
-        )
-        trips = self._observed.trips.get(probing.first_output(step.node))
-        for value in step.makes:
-            result = first_trip.outputs[1 + list(step.node.output).index(value.name)]
-            value.form = result.form.without_shape()
-            value.dynamic |= not fixed
-        if trips is None and all(value.form.is_known for value in step.reads.values()):
-            if fixed:
-                trips = self._run_alone(step).trips.get(probing.first_output(step.node))
-            elif most and most.constant:
-                trips = self._bounded_trips(step, most, first_trip, carried)
-        if trips is None:
-            self.unsized.append(step)
-        step.flops = first_trip.flops * (trips or 0)
 
-    def _bounded_trips(
-        self, step: Step, most: Value, first_trip: Trace, carried: Sequence[Value]
-    ) -> int | None:
-        """A loop that may stop early counts its limit, if its results keep their shapes."""
-        limit = int(probing.data_of(self._source, most).item())
-        forms = [value.form for value in carried]
-        if limit > _MOST_PLAUSIBLE_TRIPS or forms != [v.form for v in first_trip.outputs[1:]]:
-            return None
-        for value in step.makes:
-            value.form = forms[list(step.node.output).index(value.name)]
-        return limit
+def _is_random(node: NodeProto) -> bool:
+    inner = (each for body in protos.subgraphs(node) for each in body.node)
+    return node.op_type in _RANDOM or any(map(_is_random, inner))
 
-    def _scan(self, step: Step) -> None:
-        body, scanned = (protos.attribute(step.node, n) for n in ("body", "num_scan_inputs"))
-        starts = [step.reads[name] for name in step.node.input if name]
-        if not all(value.form.is_known for value in step.reads.values()):
-            for value in step.makes:
-                declared = body.output[list(step.node.output).index(value.name)]
-                value.form = Form.of_type(declared.type).without_shape()
-            return
-        forms, trips = [value.form for value in starts[:-scanned]], 0
-        axes = protos.attribute(step.node, "scan_input_axes", [0] * scanned)
-        for value, axis in zip(starts[-scanned:], axes, strict=True):
-            shape = list(value.shape)
-            trips = shape.pop(axis)
-            forms.append(Form(value.form.element, tuple(shape)))
-        given = [Value(each.name, form) for each, form in zip(body.input, forms, strict=True)]
-        step.flops = trips * self._trace(body, given, step.reads).flops
-        self._run_alone(step)
+
+def _still_needed(trace: Trace) -> list[Step]:
+    """Without the steps whose results served only to be measured, by a Shape now constant."""
+    needed, steps = set(trace.outputs), []
+    for step in reversed(trace.steps):
+        if needed.intersection(step.makes):
+            steps.append(step)
+            if not (step.is_folded and step.constant):
+                needed.update(step.reads.values())
+    return steps[::-1]
 
 
 def _fold_shape(step: Step) -> None:

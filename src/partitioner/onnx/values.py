@@ -1,7 +1,7 @@
 """What is known about each tensor of an ONNX graph."""
 
 import math
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -95,6 +95,11 @@ class Value:
     def shape(self) -> Shape:
         return self.form.shape or ()
 
+    def settle(self, seen: Form) -> None:
+        """Take the form seen in a run, in which an empty sequence shows no type."""
+        empty = seen.is_sequence and not seen.element
+        self.form = replace(seen, element=self.form.element) if empty else seen
+
     def declaration(self) -> ValueInfoProto:
         form = self.form.without_shape() if self.dynamic else self.form
         return helper.make_value_info(self.name, form.as_type())
@@ -110,6 +115,7 @@ class Step:
     label: str = ""
     makes: list[Value] = field(default_factory=list)
     flops: float = 0.0
+    fully_counted: bool = True  # False if `flops` lacks some of the work in its bodies
 
     def input(self, index: int) -> Value | None:
         names = self.node.input
@@ -120,9 +126,30 @@ class Step:
         return self.makes[0].constant
 
     @property
+    def is_sized(self) -> bool:
+        return all(value.form.is_known for value in (*self.reads.values(), *self.makes))
+
+    @property
     def is_folded(self) -> bool:
         """Whether it is a Shape or Size with a known answer, and so needs no input."""
         return self.node.op_type in ("Shape", "Size") and self.makes[0].knowable
+
+
+@dataclass(frozen=True, eq=False)
+class Trace:
+    """The steps of a graph, or of a node's body, in running order."""
+
+    inputs: list[Value]
+    steps: list[Step]
+    outputs: list[Value]
+
+    @property
+    def flops(self) -> float:
+        return sum(step.flops for step in self.steps)
+
+    @property
+    def fully_counted(self) -> bool:
+        return all(step.is_sized and step.fully_counted for step in self.steps)
 
 
 def stored_bytes(tensor: TensorProto | SparseTensorProto) -> int:

@@ -1,0 +1,129 @@
+"""The work and the result sizes of If, Loop and Scan, from traces of their bodies."""
+
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from typing import TYPE_CHECKING
+
+import numpy as np
+from onnx import TensorProto
+
+from partitioner.errors import InputError
+from partitioner.onnx import probing, protos
+from partitioner.onnx.values import Form, Step, Trace, Value
+
+if TYPE_CHECKING:
+    from partitioner.onnx.tracing import Tracer
+
+_MOST_PLAUSIBLE_TRIPS = 10**6  # exporters write a while loop as one with a huge trip count
+_MOST_FOLLOWED = 64  # elements; a carried value this small may be a counter or a shape
+
+
+def _if(tracer: "Tracer", step: Step, _: int | None) -> None:
+    """The dearer branch counts, unless the condition is the same for every frame."""
+
+    def trace(taken: bool) -> Trace:
+        body = protos.attribute(step.node, "then_branch" if taken else "else_branch")
+        return tracer.trace(body, [], step.reads)
+
+    condition = step.reads[step.node.input[0]]
+    if condition.knowable:
+        taken = bool(probing.data_of(tracer.source, condition).item())
+        branches = [trace(taken)]
+        if not condition.constant:
+            # The test may guard a branch against these very shapes, as around a Squeeze.
+            with suppress(InputError):
+                branches.append(trace(not taken))
+    else:
+        branches = [trace(True), trace(False)]
+    step.flops = max(branch.flops for branch in branches)
+    for value in step.makes:
+        results = [branch.outputs[_position(step, value)] for branch in branches]
+        value.form = max((result.form for result in results), key=lambda form: form.count)
+        value.dynamic |= any(r.dynamic or r.form != value.form for r in results)
+    if not all(branch.fully_counted for branch in branches):
+        _leave_to_sample(step)
+
+
+def _loop(tracer: "Tracer", step: Step, trips: int | None) -> None:
+    """The work of the first trip, times the trips."""
+    body, most, keep_going = protos.attribute(step.node, "body"), step.input(0), step.input(1)
+    carried = [step.reads[name] for name in step.node.input[2:]]
+    given = [
+        Value(body.input[0].name, Form(TensorProto.INT64, ()), knowable=True, data=np.array(0)),
+        Value(body.input[1].name, Form(TensorProto.BOOL, ()), knowable=True, data=np.array(True)),
+    ]
+    for declared, start in zip(body.input[2:], carried, strict=True):
+        is_small = start.form.shape is not None and start.form.count <= _MOST_FOLLOWED
+        data = probing.data_of(tracer.source, start) if start.knowable and is_small else None
+        given.append(Value(declared.name, start.form, False, data is not None, start.dynamic, data))
+    first_trip = tracer.trace(body, given, step.reads)
+
+    fixed = all(value.constant for value in (most, keep_going) if value) and (
+        not keep_going or first_trip.outputs[0].knowable
+    )
+    for value in step.makes:
+        value.form = first_trip.outputs[1 + _position(step, value)].form.without_shape()
+        value.dynamic |= not fixed
+    if not first_trip.fully_counted:
+        _leave_to_sample(step)
+    elif trips is None and all(value.form.is_known for value in step.reads.values()):
+        if fixed:
+            trips = tracer.run_alone(step).trips.get(step.makes[0].name)
+        elif most and most.constant:
+            limit = int(probing.data_of(tracer.source, most).item())
+            trips = _bounded_trips(step, limit, first_trip, carried)
+    step.fully_counted &= trips is not None
+    step.flops = first_trip.flops * (trips or 0)
+
+
+def _bounded_trips(
+    step: Step, limit: int, first_trip: Trace, carried: Sequence[Value]
+) -> int | None:
+    """A loop that may stop early counts its limit, if its results keep their shapes."""
+    forms = [value.form for value in carried]
+    if limit > _MOST_PLAUSIBLE_TRIPS or forms != [v.form for v in first_trip.outputs[1:]]:
+        return None
+    for value in step.makes:
+        value.form = forms[_position(step, value)]
+    return max(limit, 0)
+
+
+def _scan(tracer: "Tracer", step: Step, _: int | None) -> None:
+    body, scanned = (protos.attribute(step.node, name) for name in ("body", "num_scan_inputs"))
+    for value in step.makes:
+        value.form = Form.of_type(body.output[_position(step, value)].type).without_shape()
+    if not all(value.form.is_known for value in step.reads.values()):
+        return
+    starts = [step.reads[name] for name in step.node.input if name]
+    forms, trips = [value.form for value in starts[:-scanned]], 0
+    axes = protos.attribute(step.node, "scan_input_axes", [0] * scanned)
+    for value, axis in zip(starts[-scanned:], axes, strict=True):
+        shape = list(value.shape)
+        trips = shape.pop(axis)
+        forms.append(Form(value.form.element, tuple(shape)))
+    given = [Value(each.name, form) for each, form in zip(body.input, forms, strict=True)]
+    first_trip = tracer.trace(body, given, step.reads)
+    step.flops = trips * first_trip.flops
+    if first_trip.fully_counted:
+        tracer.run_alone(step)
+    else:
+        _leave_to_sample(step)
+
+
+def _position(step: Step, value: Value) -> int:
+    return list(step.node.output).index(value.name)
+
+
+def _leave_to_sample(step: Step) -> None:
+    """Sizes inside the body depend on the data, so only a real run can size its results."""
+    step.fully_counted = False
+    for value in step.makes:
+        value.form, value.dynamic = value.form.without_shape(), True
+
+
+# The last argument is the trips in a run on the user's sample, if there was one.
+RULES: dict[str, Callable[["Tracer", Step, int | None], None]] = {
+    "If": _if,
+    "Loop": _loop,
+    "Scan": _scan,
+}
