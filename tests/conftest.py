@@ -5,6 +5,7 @@ import os
 from hypothesis import HealthCheck, settings
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # before any test imports onnxruntime
+os.environ["MPLBACKEND"] = "agg"
 
 COMMON = {"deadline": None, "suppress_health_check": [HealthCheck.too_slow]}
 

@@ -5,7 +5,9 @@ import subprocess
 import sys
 from pathlib import Path
 
+import nbformat
 import pytest
+from nbclient import NotebookClient
 
 import partitioner as pt
 
@@ -23,6 +25,15 @@ def test_an_example_script_prints_a_plan(script, tmp_path):
     done = subprocess.run(command, cwd=tmp_path, capture_output=True, encoding="utf-8", timeout=300)
     assert done.returncode == 0, done.stderr
     assert "frames/s" in done.stdout
+
+
+@pytest.mark.parametrize("file", sorted(ROOT.glob("examples/*.ipynb")), ids=lambda path: path.name)
+def test_a_notebook_runs_and_shows_tables_and_plots(file, tmp_path, monkeypatch):
+    monkeypatch.delenv("MPLBACKEND", raising=False)
+    notebook = nbformat.read(file, as_version=4)
+    NotebookClient(notebook, timeout=300, resources={"metadata": {"path": tmp_path}}).execute()
+    outputs = [output for cell in notebook.cells for output in cell.get("outputs", ())]
+    assert {"text/html", "image/png"} <= {kind for x in outputs for kind in x.get("data", ())}
 
 
 def test_the_readme_shows_what_its_first_example_prints(capsys):

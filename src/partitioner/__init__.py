@@ -5,6 +5,10 @@ from importlib.metadata import version as _version
 from typing import TYPE_CHECKING as _TYPE_CHECKING
 
 from partitioner import predict, zoo
+from partitioner.analysis.comparing import compare
+from partitioner.analysis.region import acceleration_region
+from partitioner.analysis.simulation import simulate
+from partitioner.analysis.sweeping import sweep
 from partitioner.api import evaluate, solve
 from partitioner.device import Device, Link
 from partitioner.errors import InfeasibleError, InputError, NoPlanError, PartitionerError
@@ -42,11 +46,15 @@ __all__ = [
     "Plan",
     "Stage",
     "Tensor",
+    "acceleration_region",
+    "compare",
     "evaluate",
     "load_model",
     "load_network",
     "load_plan",
     "predict",
+    "simulate",
     "solve",
+    "sweep",
     "zoo",
 ]

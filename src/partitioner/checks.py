@@ -65,6 +65,12 @@ def count(value: object, place: str, least: int = 0) -> int:
     return int(value)
 
 
+def number(value: object, place: str) -> float:
+    if isinstance(value, bool) or not isinstance(value, numbers.Real) or not float(value) >= 0:
+        raise InputError(f"{place} must be a number, 0 or more, not {brief(value)}")
+    return float(value)
+
+
 def sequence(value: object, place: str) -> tuple[Any, ...]:
     if isinstance(value, Set):
         # A set's order changes from run to run, and order decides ties.

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 from numpy.typing import ArrayLike
 
 from partitioner import checks
+from partitioner.display.summary import Summarised, Summary
 from partitioner.errors import InputError, located
 from partitioner.graph import Graph
 from partitioner.layer import Layer, Origin, Tensor
@@ -17,12 +18,13 @@ from partitioner.units import SIZE, Quantity, parse
 
 if TYPE_CHECKING:
     import networkx as nx
+    from matplotlib.axes import Axes
 
 _LAYER_ATTRIBUTES = ("flops", "op", "weight_bytes", "working_bytes", "seconds", "nodes")
 
 
 @dataclass(frozen=True, init=False, repr=False)
-class Model:
+class Model(Summarised):
     """A neural network as costs: any DAG of layers, connected or not.
 
     Layers keep the given order if it is topological, and are sorted depth-first otherwise.
@@ -198,10 +200,16 @@ class Model:
 
         files.write_json(path, self.to_dict())
 
-    def __repr__(self) -> str:
+    def plot(self, ax: Axes | None = None) -> Axes:
+        """Draw work and cut size along the depth, and return the axes."""
+        from partitioner.display.plots import model
+
+        return model.draw(self, ax)
+
+    def _summary(self) -> Summary:
         from partitioner.display import summaries
 
-        return summaries.of_model(self).as_text()
+        return summaries.of_model(self)
 
 
 def _numbered_layers(flops: object, place: str) -> list[Layer]:

@@ -13,19 +13,21 @@ from numpy.typing import ArrayLike
 
 from partitioner import checks
 from partitioner.device import Device, Link
+from partitioner.display.summary import Summarised, Summary
 from partitioner.errors import InputError, located
 from partitioner.graph import Floats
 from partitioner.units import BANDWIDTH, TIME, Quantity, parse
 
 if TYPE_CHECKING:
     import networkx as nx
+    from matplotlib.axes import Axes
 
 MOST_DEVICES = 256
 _DEVICE_ATTRIBUTES = ("rate", "kind", "memory", "copy_bandwidth", "stage_overhead")
 
 
 @dataclass(frozen=True, init=False, repr=False)
-class Network:
+class Network(Summarised):
     """Devices and their links.
 
     `bandwidth` and `delay` hold for each pair of devices that has no `Link`. With `shared=True`
@@ -165,10 +167,16 @@ class Network:
 
         files.write_json(path, self.to_dict())
 
-    def __repr__(self) -> str:
+    def plot(self, ax: Axes | None = None) -> Axes:
+        """Draw the devices and links, and return the axes."""
+        from partitioner.display.plots import network
+
+        return network.draw(self, ax)
+
+    def _summary(self) -> Summary:
         from partitioner.display import summaries
 
-        return summaries.of_network(self).as_text()
+        return summaries.of_network(self)
 
 
 def _check_device_count(count: int) -> None:

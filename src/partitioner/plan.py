@@ -7,11 +7,12 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from os import PathLike
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from partitioner.checks import FrozenDict, read_only
+from partitioner.display.summary import Summarised, Summary
 from partitioner.graph import Floats, Ints
 from partitioner.model import Model
 from partitioner.network import Network
@@ -20,6 +21,9 @@ from partitioner.predict import costs, placement_matrix
 from partitioner.predict.baseline import best_single_device
 from partitioner.predict.schedule import Schedule, schedule
 from partitioner.problem import Layout, Problem
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 
 @dataclass(frozen=True)
@@ -78,7 +82,7 @@ class Search:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Plan:
+class Plan(Summarised):
     """The answer of `solve()` or `evaluate()`. Print it to see what to deploy.
 
     Every figure is computed from the stages by the cost model, whichever solver chose them.
@@ -287,7 +291,13 @@ class Plan:
     def __hash__(self) -> int:
         return hash(self._identity())
 
-    def __repr__(self) -> str:
+    def plot(self, ax: Axes | None = None) -> Axes:
+        """Draw the layers by device, and each load against the period, and return the axes."""
+        from partitioner.display.plots import plan
+
+        return plan.draw(self, ax)
+
+    def _summary(self) -> Summary:
         from partitioner.display import plan_summary
 
-        return plan_summary.of_plan(self).as_text()
+        return plan_summary.of_plan(self)

@@ -108,7 +108,7 @@ def _load_table(plan: Plan) -> Grid:
             detail = f"carries {format_bytes(carried)}"
         busy = f"{load.seconds / plan.period:.0%}"
         rows.append((load_name(load), format_seconds(load.seconds), busy, detail))
-    return Grid(("load", "a frame", "busy", ""), "<>><", rows, most_rows=36)
+    return Grid(("load", "a frame", "busy", ""), "<>%<", rows, most_rows=36)
 
 
 def _proof(plan: Plan) -> list[str]:

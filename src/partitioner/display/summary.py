@@ -1,16 +1,22 @@
-"""A short report made of sentences and tables, and its plain-text form."""
+"""A short report made of sentences and tables, as plain text and as HTML."""
 
+import html
 import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 MOST_ROWS = 24
 _LONGEST_NAME = 32
 
+# Text keeps the page's colour, and the greys are translucent, so any theme stays readable.
+_RULE = "border-bottom:1px solid rgba(128,128,128,.35)"
+_BAR = "background:linear-gradient(to right,rgba(86,180,233,.45) {0:.0%},transparent {0:.0%})"
+
 
 @dataclass(frozen=True)
 class Grid:
-    """A table of text. `align` has a "<" or ">" for each column."""
+    """A table of text. `align` has a "<" or ">" for each column, or "%" for percentages."""
 
     header: Sequence[str]
     align: str
@@ -36,12 +42,32 @@ class Grid:
         def line(row: Sequence[str]) -> str:
             if isinstance(row, str):
                 return row
-            cells = zip(row, widths, self.align, strict=True)
+            cells = zip(row, widths, self.align.replace("%", ">"), strict=True)
             return "  ".join(
                 f"{cell:{side}{width - _width(cell) + len(cell)}}" for cell, width, side in cells
             )
 
         return "\n".join(f"  {line(row)}".rstrip() for row in rows)
+
+    def as_html(self) -> str:
+        def cell(tag: str, text: str, side: str) -> str:
+            css = f"padding:.2em .7em;text-align:{'left' if side == '<' else 'right'};{_RULE}"
+            if side == "%" and tag == "td":
+                css += ";min-width:7em;" + _BAR.format(float(text.rstrip("%")) / 100)
+            return f'<{tag} style="{css}">{_escaped(text)}</{tag}>'
+
+        def line(tag: str, row: Sequence[str]) -> str:
+            if isinstance(row, str):
+                span = f'colspan="{len(self.align)}" style="text-align:center"'
+                return f"<tr><td {span}>{row}</td></tr>"
+            cells = (cell(tag, text, side) for text, side in zip(row, self.align, strict=True))
+            return f"<tr>{''.join(cells)}</tr>"
+
+        body = "".join(line("td", row) for row in self.visible_rows())
+        return (
+            '<table style="border-collapse:collapse;margin:.6em 0;color:inherit">'
+            f"<thead>{line('th', self.header)}</thead><tbody>{body}</tbody></table>"
+        )
 
 
 @dataclass(frozen=True)
@@ -58,6 +84,40 @@ class Summary:
             if part
         ]
         return printable(self.title) + "\n" + "\n\n".join(blocks)
+
+    def as_html(self) -> str:
+        blocks = [
+            part.as_html()
+            if isinstance(part, Grid)
+            else f'<p style="margin:.4em 0">{"<br>".join(map(_escaped, part))}</p>'
+            for part in self.parts
+            if part
+        ]
+        # The classes stop Jupyter from reading a name with dollar signs as mathematics.
+        return (
+            '<div class="tex2jax_ignore mathjax_ignore">'
+            f"<strong>{_escaped(self.title)}</strong>{''.join(blocks)}</div>"
+        )
+
+
+class Summarised:
+    """Gives a class its printed and notebook forms, from one summary."""
+
+    def _summary(self) -> Summary:
+        raise NotImplementedError
+
+    def __repr__(self) -> str:
+        return self._summary().as_text()
+
+    def _repr_html_(self) -> str:
+        return self._summary().as_html()
+
+    def _repr_pretty_(self, printer: Any, cycle: bool) -> None:
+        printer.text(repr(self))
+
+
+def _escaped(text: str) -> str:
+    return html.escape(printable(text))
 
 
 def printable(text: str) -> str:

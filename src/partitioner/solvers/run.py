@@ -72,12 +72,14 @@ class Run:
             self._tell(1.0)
         except OutOfTime:
             self._stopped = "time_limit"
-        except KeyboardInterrupt:
+        except KeyboardInterrupt as interrupt:
             self._stopped = "interrupted"
+            if self.best is None:
+                raise NoPlanError(
+                    "the search was interrupted before it found a plan"
+                ) from interrupt
         if self.best is not None:
             return self.best
-        if self._stopped == "interrupted":
-            raise NoPlanError("the search was interrupted before it found a plan")
         if self._stopped == "time_limit":
             raise NoPlanError(
                 f"no plan was found within the time limit of {self.options.time_limit:g} s, "

@@ -1,0 +1,1 @@
+"""Questions around a plan: comparisons, sweeps, the acceleration region and simulation."""

@@ -1,0 +1,144 @@
+"""Simulating a stream of frames through a plan."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from partitioner import checks
+from partitioner.analysis.stream import Stream, Task, tasks_of
+from partitioner.display.summary import Summarised, Summary, counted, shorten
+from partitioner.errors import InputError
+from partitioner.graph import Floats
+from partitioner.plan import Plan
+from partitioner.units import format_seconds, three_digits
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+_MOST_EVENTS = 20_000_000
+_MOST_IN_FLIGHT = 10_000
+_SETTLING_EVENTS = 300_000
+_FULL = 0.993  # the share of the predicted throughput that counts as a full pipeline
+
+
+@dataclass(frozen=True)
+class Event:
+    """One frame's use of a "device", a "link" or the "channel". `label` is a stage or a tensor."""
+
+    frame: int
+    kind: str
+    devices: tuple[str, ...]
+    label: str
+    start: float
+    end: float
+
+
+def simulate(plan: Plan, frames: int = 200, *, in_flight: int | None = None) -> Simulation:
+    """Send frames through the plan as fast as it takes them.
+
+    At most `in_flight` frames are inside at once, which bounds every queue. The default is just
+    enough to keep the bottleneck busy.
+
+    >>> from partitioner import Model, Network, solve
+    >>> run = simulate(solve(Model.chain([2, 2], [1]), Network.uniform(2, 1, 1)))
+    >>> run.throughput, run.in_flight, float(run.latencies[0])
+    (0.5, 3, 5.0)
+    """
+    tasks = tasks_of(checks.instance(plan, Plan, "plan"))
+    if checks.count(frames, "frames", 1) * len(tasks) > _MOST_EVENTS:
+        raise InputError(f"frames may be at most {_MOST_EVENTS // len(tasks):,} for this plan")
+    if in_flight is not None and checks.count(in_flight, "in_flight", 1) > _MOST_IN_FLIGHT:
+        raise InputError(f"in_flight may be at most {_MOST_IN_FLIGHT:,}")
+    return Simulation(plan, tasks, frames, in_flight)
+
+
+class Simulation(Summarised):
+    """The result of `simulate`. `latencies` runs from each frame's entry to its last output."""
+
+    def __init__(self, plan: Plan, tasks: list[Task], frames: int, in_flight: int | None) -> None:
+        self.plan, self.frames, self._tasks = plan, frames, tasks
+        self._steady: dict[int, float] = {}
+        self.in_flight = in_flight or self.in_flight_needed
+        stream = Stream(tasks, self.in_flight, limit=frames)
+        self._starts = stream.starts(frames)
+        lasts = [task.seconds + task.delay if task.delivers else -np.inf for task in tasks]
+        self.latencies: Floats = checks.read_only((self._starts + lasts).max(1) - stream.entered)
+
+    @property
+    def throughput(self) -> float:
+        """Frames per second once an endless stream has settled, with `in_flight` frames inside."""
+        return self._steady_throughput(self.in_flight)
+
+    @cached_property
+    def in_flight_needed(self) -> int:
+        """The fewest frames inside that we found to come within 1% of the plan's throughput."""
+        plan = self.plan
+        if not plan.period:
+            return 1
+        # By Little's law nothing less can do. Waiting for shared resources may ask for more.
+        least = min(max(1, math.ceil(_FULL * plan.latency / plan.period)), _MOST_IN_FLIGHT)
+        tried, count = [], least
+        while count <= min(2 * least + 2 * len(self._tasks), _MOST_IN_FLIGHT):
+            if self._steady_throughput(count) >= _FULL * plan.throughput:
+                return count
+            tried.append(count)
+            count += 1 + count // 16
+        return max(tried, key=self._steady_throughput)
+
+    @cached_property
+    def events(self) -> tuple[Event, ...]:
+        """Everything that happened, in order of its start."""
+        events = [
+            Event(frame, *task.resource, task.label, start, start + task.seconds)
+            for frame, starts in enumerate(self._starts.tolist())
+            for task, start in zip(self._tasks, starts, strict=True)
+        ]
+        return tuple(sorted(events, key=lambda event: event.start))
+
+    def plot(self, ax: Axes | None = None, *, frames: int = 8) -> Axes:
+        """Draw a timeline until the first `frames` frames are done, and return the axes."""
+        from partitioner.display.plots import timeline
+
+        return timeline.draw(self, checks.count(frames, "frames", 1), ax)
+
+    def _steady_throughput(self, in_flight: int) -> float:
+        if in_flight not in self._steady:
+            self._steady[in_flight] = _settled_rate(self._tasks, in_flight)
+        return self._steady[in_flight]
+
+    def _summary(self) -> Summary:
+        name = shorten(self.plan.model.name, 60) or "the model"
+        usual, worst = float(np.median(self.latencies)), float(self.latencies.max())
+        lines = [
+            f"Steady throughput {three_digits(self.throughput)} frames/s "
+            f"(predicted {three_digits(self.plan.throughput)}).",
+            f"Latency under load: median {format_seconds(usual)}, worst {format_seconds(worst)} "
+            f"(a lone frame: {format_seconds(self.plan.latency)}).",
+            f"Frames in flight: {self.in_flight}, and {self.in_flight_needed} fill the pipeline.",
+        ]
+        return Summary(f"Simulation of {counted(self.frames, 'frame')} through {name}", [lines])
+
+
+def _settled_rate(tasks: list[Task], in_flight: int) -> float:
+    """Run until the whole timetable repeats, and take the rate of that cycle."""
+    stream, frames = Stream(tasks, in_flight), 4 * in_flight + 8
+    lasts = np.array([task.seconds + task.delay for task in tasks])
+    while True:
+        starts = stream.starts(frames)
+        late = starts[frames // 2 :]
+        for cycle in range(1, min(len(late) - in_flight, 4 * in_flight + 64)):
+            shift = late[-1, 0] - late[-1 - cycle, 0]
+            close = 1e-11 * late[-1].max()
+            if np.ptp(late[-1] - late[-1 - cycle]) <= close and (
+                np.abs(late[cycle:] - late[:-cycle] - shift).max() <= close
+            ):
+                return cycle / float(shift) if shift else math.inf
+        if frames * len(tasks) > _SETTLING_EVENTS or frames > 2000 * in_flight:
+            # No cycle yet. Counting the time to fill the pipeline too errs on the low side.
+            return frames / float((starts + lasts).max())
+        frames *= 2

@@ -1,0 +1,32 @@
+"""Calling `solve()` for one row of a table, where finding no plan is a result too."""
+
+import inspect
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from partitioner import checks
+from partitioner.api import solve
+from partitioner.errors import InfeasibleError, NoPlanError, located
+from partitioner.model import Model
+from partitioner.network import Network
+from partitioner.plan import Plan
+
+SOLVE_OPTIONS = list(inspect.signature(solve).parameters)[2:]
+
+
+def check_options(options: Mapping[str, Any], allowed: Iterable[str], function: str) -> None:
+    with located(f"the options of {function}"):
+        checks.fields(options, (), allowed)
+
+
+def plan_or_reason(model: Model, network: Network, **options: Any) -> tuple[Plan | None, str]:
+    """Ctrl-C is passed on, since it is meant for the whole table and not for one row."""
+    try:
+        plan = solve(model, network, **options)
+    except (InfeasibleError, NoPlanError) as error:
+        if isinstance(error.__cause__, KeyboardInterrupt):
+            raise KeyboardInterrupt from None
+        return None, str(error)
+    if plan.search.stopped == "interrupted":
+        raise KeyboardInterrupt
+    return plan, ""

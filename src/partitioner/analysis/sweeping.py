@@ -1,0 +1,152 @@
+"""Solving one model on many variations of a network."""
+
+import time
+from collections.abc import Iterable
+from dataclasses import replace
+from itertools import combinations, count, product
+from typing import Any
+
+import numpy as np
+
+from partitioner import checks
+from partitioner.analysis.solving import SOLVE_OPTIONS, check_options, plan_or_reason
+from partitioner.analysis.table import Row, Table
+from partitioner.device import Link
+from partitioner.display.progress import Progress, ProgressOption, reporting
+from partitioner.display.summary import shorten
+from partitioner.errors import InputError
+from partitioner.model import Model
+from partitioner.network import MOST_DEVICES, Network
+from partitioner.options import Options
+from partitioner.plan import Plan
+from partitioner.solvers import choose_method
+from partitioner.units import BANDWIDTH, RATE, Quantity, parse, parse_positive
+
+
+def sweep(
+    model: Model,
+    network: Network,
+    *,
+    bandwidth: Iterable[Quantity] | Quantity | None = None,
+    rate: Iterable[Quantity] | Quantity | None = None,
+    devices: Iterable[int] | int | None = None,
+    progress: ProgressOption = None,
+    **options: Any,
+) -> Table:
+    """Solve for every combination of the values given, with a row for each.
+
+    Args:
+        bandwidth: Each value replaces that of every link. Missing links stay missing.
+        rate: Each value replaces every device's compute rate.
+        devices: Each count keeps the first devices, or adds copies of the last one.
+        options: Those of `solve()`. `max_splits` may be a list, and is then swept too.
+
+    On Ctrl-C you get the rows that are done.
+
+    >>> model, network = Model.chain([1, 1, 1], [1, 1]), Network.uniform(2, 1, 1)
+    >>> [row["speedup"] for row in sweep(model, network, devices=[2, 3])]
+    [1.5, 3.0]
+    """
+    check_options(options, [*SOLVE_OPTIONS, "bandwidth", "rate", "devices"], "sweep")
+    checks.instance(model, Model, "model")
+    checks.instance(network, Network, "network")
+    objective = choose_method(options.get("objective"), options.get("method", "auto")).objective
+    axes = _axes(bandwidth, rate, devices, options)
+    if "rate" in axes and all(d.kind in x.seconds for d in network.devices for x in model.layers):
+        raise InputError("rate would change nothing, since every layer has measured times")
+    points = [dict(zip(axes, values, strict=True)) for values in product(*axes.values())]
+
+    rows: list[Row] = []
+    remarks, started = [], time.perf_counter()
+    with reporting(progress, "sweep") as report:
+
+        def tell(search: Progress) -> None:
+            done = (len(rows) + search.fraction) / len(points)
+            report(Progress(time.perf_counter() - started, done))
+
+        try:
+            for point in points:
+                splits = {"max_splits": point["max_splits"]} if "max_splits" in point else {}
+                varied = _varied(network, point)
+                plan, note = plan_or_reason(model, varied, progress=tell, **options | splits)
+                rows.append(point | _results(plan, note))
+        except KeyboardInterrupt:
+            remarks.append(f"Interrupted after {len(rows)} of {len(points)} combinations.")
+    title = f"Sweep of {shorten(model.name, 60) or 'the model'}, for {objective}"
+    return Table(rows, title, remarks, tuple(axes), objective)
+
+
+def _axes(
+    bandwidth: object, rate: object, devices: object, options: dict[str, Any]
+) -> dict[str, list[Any]]:
+    def is_list(values: object) -> bool:
+        return isinstance(values, Iterable) and not isinstance(values, str)
+
+    def listed(values: object, name: str) -> tuple[Any, ...]:
+        items = checks.sequence(values, name) if is_list(values) else (values,)
+        if not items:
+            raise InputError(f"{name} must hold at least one value")
+        return items
+
+    axes: dict[str, list[Any]] = {}
+    if bandwidth is not None:
+        axes["bandwidth"] = [
+            parse(v, BANDWIDTH, "bandwidth") for v in listed(bandwidth, "bandwidth")
+        ]
+    if rate is not None:
+        axes["rate"] = [parse_positive(v, RATE, "rate") for v in listed(rate, "rate")]
+    if devices is not None:
+        axes["devices"] = [checks.count(v, "devices", 1) for v in listed(devices, "devices")]
+        if max(axes["devices"]) > MOST_DEVICES:
+            raise InputError(f"devices must be at most {MOST_DEVICES}")
+    if is_list(options.get("max_splits")):
+        axes["max_splits"] = [
+            v if v == "auto" else Options(max_splits=v).max_splits
+            for v in listed(options["max_splits"], "max_splits")
+        ]
+    if not axes:
+        raise InputError("sweep needs a list for bandwidth, rate, devices or max_splits")
+    return axes
+
+
+def _results(plan: Plan | None, note: str) -> Row:
+    figures = ("throughput", "latency", "speedup", "splits", "gap")
+    return {
+        **{name: plan and getattr(plan, name) for name in figures},
+        "nodes": plan and plan.search.nodes,
+        "seconds": plan and plan.search.seconds,
+        "note": note,
+        "plan": plan,
+    }
+
+
+def _varied(network: Network, point: Row) -> Network:
+    if "devices" in point:
+        network = _resized(network, point["devices"], point.get("bandwidth"))
+    devices, links, default = network.devices, network.links, network.bandwidth
+    if "rate" in point:
+        devices = tuple(replace(device, rate=point["rate"]) for device in devices)
+    if "bandwidth" in point:
+        links = tuple(replace(x, bandwidth=x.bandwidth and point["bandwidth"]) for x in links)
+        default = default and point["bandwidth"]
+    return Network(devices, default, links=links, delay=network.delay, shared=network.shared)
+
+
+def _resized(network: Network, size: int, bandwidth: float | None) -> Network:
+    """A copy has the last device's links, and reaches that device as its best link would."""
+    last, devices = len(network.devices) - 1, list(network.devices[:size])
+    names = (f"{devices[-1].name}+{number}" for number in count(1))
+    while len(devices) < size:
+        if (name := next(names)) not in network._device_index:
+            devices.append(replace(network.devices[last], name=name))
+    if size > 1 and not last and network.bandwidth is None and bandwidth is None:
+        raise InputError("to add devices to a network of one, give it a bandwidth")
+    default = bandwidth if not last and network.bandwidth is None else network.bandwidth
+    best = int(np.argmax(network._bandwidths[last, :last])) if last else 0
+    links = []
+    for a, b in combinations(range(size if last else 0), 2):
+        like = (a if a < last else best, min(b, last))
+        speed, delay = float(network._bandwidths[like]), float(network._delays[like])
+        if (speed, delay) != (default, network.delay):
+            links.append(Link((devices[a].name, devices[b].name), speed, delay=delay))
+    return Network(devices, default, links=links, delay=network.delay, shared=network.shared)

@@ -1,0 +1,6 @@
+"""Plots, which need matplotlib."""
+
+from partitioner.extras import needs_extra
+
+with needs_extra("notebook", "Plotting"):
+    import matplotlib  # noqa: F401

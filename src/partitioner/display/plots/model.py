@@ -1,0 +1,27 @@
+"""A model: its work, and the size of a cut, along its depth."""
+
+import numpy as np
+from matplotlib.axes import Axes
+
+from partitioner.display.plots import style
+from partitioner.model import Model
+
+
+def draw(model: Model, ax: Axes | None) -> Axes:
+    ax = style.axes_for(ax, 9, 4.6)
+    below = style.second_panel(ax, (1, 1))
+    work, quantity, label = np.nan_to_num(model._graph.flops), "flops", "Work"
+    kinds = [kind for layer in model.layers for kind in layer.seconds]
+    if kinds and np.isnan(model._graph.flops).any():
+        work = np.array([layer.seconds.get(kinds[0], 0.0) for layer in model.layers])
+        quantity, label = "seconds", f"Time on {style.literal(kinds[0], 12)}"
+    panels = (
+        (ax, work, quantity, label),
+        (below, model._graph.cut_bytes[1:], "bytes", "Cut after it"),
+    )
+    for index, (panel, values, quantity, label) in enumerate(panels):
+        scale, unit = style.unit_for(quantity, values.max())
+        style.layer_bars(panel, values / scale, style.colour(index))
+        panel.set_ylabel(f"{label} ({unit})")
+    ax.set_title(style.literal(model.name, 60) or "Model")
+    return ax

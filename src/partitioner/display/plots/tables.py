@@ -1,0 +1,95 @@
+"""The tables of `compare` and `sweep`."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.ticker import NullLocator
+
+from partitioner import checks
+from partitioner.analysis.table import Row, written
+from partitioner.display.plots import style
+from partitioner.errors import InputError
+from partitioner.graph import Floats
+
+_LABELS = {
+    "bandwidth": "Bandwidth (Mbit/s)",
+    "rate": "Device rate (GFLOPS)",
+    "devices": "Devices (count)",
+    "max_splits": "Most splits allowed (count)",
+    "throughput": "Throughput (frames/s)",
+    "latency": "Latency (ms)",
+    "speedup": "Speed-up over one device (×)",
+    "splits": "Splits used (count)",
+    "gap": "Gap (%)",
+    "nodes": "Search nodes (count)",
+    "seconds": "Search time (s)",
+}
+_SCALES = {"bandwidth": 8e-6, "rate": 1e-9, "latency": 1e3, "gap": 100}
+_MARKERS = "osD^vPX<>*"
+
+
+def draw_comparison(rows: Sequence[Row], y: str | None, ax: Axes | None) -> Axes:
+    ax = style.axes_for(ax, 9, 3.4)
+    panels = {y: ax} if y else {"throughput": ax, "latency": style.second_panel(ax, (1, 1), True)}
+    for key, panel in panels.items():
+        values = np.nan_to_num(_column(rows, key), nan=0, posinf=0)
+        known = [row[key] for row in rows if row[key] is not None]
+        best = (min if key == "latency" else max)(known, default=None)
+        fills = [style.colour(0) if row[key] == best else style.GREY for row in rows]
+        bars = panel.barh(range(len(rows)), values, color=fills)
+        labels = ["cannot run" if row[key] is None else written(key, row[key]) for row in rows]
+        panel.bar_label(bars, labels, padding=3, size=9)
+        panel.set_yticks(range(len(rows)), [row["strategy"] * (panel is ax) for row in rows])
+        panel.set(xlim=(0, 1.25 * values.max() or 1), xlabel=_LABELS[key])
+        panel.invert_yaxis()
+        panel.set_title("Lower is better" if key == "latency" else "Higher is better")
+    return ax
+
+
+def draw_sweep(rows: Sequence[Row], swept: Sequence[str], y: str, ax: Axes | None) -> Axes:
+    """The swept quantity with the most values runs along x, with a line for each of the rest."""
+    heights = _column(rows, y)
+    ax = style.axes_for(ax, 8, 4.2)
+    x = max(swept, key=lambda key: len({row[key] for row in rows}))
+    ticks = list(dict.fromkeys(row[x] for row in rows))
+    numeric = all(isinstance(tick, int | float) for tick in ticks)
+    places = _column(rows, x) if numeric else np.array([ticks.index(row[x]) for row in rows])
+    lines: dict[str, list[int]] = {}
+    for index in np.argsort(places, kind="stable").tolist():
+        name = ", ".join(_named(key, rows[index][key]) for key in swept if key != x)
+        lines.setdefault(name, []).append(index)
+    for rank, (name, members) in enumerate(lines.items()):
+        marker = _MARKERS[rank % len(_MARKERS)]
+        ax.plot(places[members], heights[members], c=style.colour(rank), marker=marker, label=name)
+
+    if not numeric:
+        ax.set_xticks(range(len(ticks)), [written(x, tick) for tick in ticks])
+    elif x in ("devices", "max_splits"):
+        ax.locator_params(axis="x", integer=True)
+    elif places.min() > 0 and places.max() >= 10 * places.min():
+        ax.set_xscale("log")
+        ax.xaxis.set_major_formatter("{x:,g}")
+        ax.xaxis.set_minor_locator(NullLocator())
+    if y == "nodes":
+        ax.set_yscale("symlog", linthresh=1)
+    ax.set(xlabel=_LABELS[x], ylabel=_LABELS[y])
+    highest = heights[np.isfinite(heights)].max(initial=0)
+    ax.set_ylim(0, highest * (3 if y == "nodes" else 1.1) or 1)
+    if len(swept) > 1:
+        columns = math.ceil(len(lines) / 14)
+        ax.legend(loc="upper left", bbox_to_anchor=(1, 1), frameon=False, ncols=columns)
+    return ax
+
+
+def _named(key: str, value: object) -> str:
+    return written(key, value) if key in _SCALES else f"{key} = {written(key, value)}"
+
+
+def _column(rows: Sequence[Row], key: str) -> Floats:
+    if not rows:
+        raise InputError("the table has no rows to plot")
+    checks.lookup({name: name for name in _LABELS if name in rows[0]}, key, "column to plot")
+    values: Floats = np.array([row[key] for row in rows], float)
+    return values * _SCALES.get(key, 1)
