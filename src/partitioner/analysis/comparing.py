@@ -119,11 +119,11 @@ def _verdict(rows: list[Row]) -> list[str]:
         return ["No device can run the model alone, so it must be split."]
     if copies > split * 1.001:
         return [
-            f"Replication wins on throughput: {copies / split:.2f}× the best split. Run the whole "
-            "model on each device, and deal the frames out."
+            f"Replication wins on throughput, by {copies / split - 1:.1%} over the best split. Run "
+            "the whole model on each device, and deal the frames out."
         ]
     if split > copies * 1.001:
-        return [f"Splitting wins on throughput: {split / copies:.2f}× replication."]
+        return [f"Splitting wins on throughput, by {split / copies - 1:.1%} over replication."]
     if alone is not None and split <= alone * 1.001:
         return ["Neither splitting nor replication beats one device."]
     return ["Splitting and replication give the same throughput."]
