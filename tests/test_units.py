@@ -32,6 +32,8 @@ from partitioner.units import BANDWIDTH, RATE, SIZE, TIME, WORK, parse
         ("250 µs", TIME, 0.00025),
         ("250us", TIME, 0.00025),
         (".5 s", TIME, 0.5),
+        ("5\u00a0ms", TIME, 0.005),
+        ("１２．５ ＭＢ", SIZE, 12.5e6),
     ],
 )
 def test_text_is_read_in_base_units(text, dimension, expected):
@@ -54,6 +56,7 @@ def test_a_bare_number_becomes_a_plain_float(number):
         ("2 GHz", RATE, "unknown unit"),
         ("512 mb", SIZE, "bits or bytes"),
         ("1,5 GB", SIZE, "comma"),
+        ("10⁹", WORK, "unknown unit"),
         ("fast", BANDWIDTH, "number"),
         ("", SIZE, "number"),
         ("-5 ms", TIME, "negative"),
@@ -70,6 +73,11 @@ def test_a_bad_quantity_names_the_field_the_value_and_the_cause(value, dimension
         parse(value, dimension, "the field")
     assert "the field" in str(error.value)
     assert repr(value) in str(error.value)
+
+
+def test_endless_digits_are_refused():
+    with pytest.raises(pt.InputError, match="longer than 200"):
+        parse("1" * 2_000_000 + " kB", SIZE, "field")
 
 
 FIELDS = [

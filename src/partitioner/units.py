@@ -13,6 +13,9 @@ Quantity = float | str
 # Sums and ratios of values in this range stay far from overflow.
 LARGEST = 1e30
 SMALLEST_SPEED = 1e-30
+LONGEST_TEXT = 200
+
+_FULL_WIDTH = {code: code - 0xFEE0 for code in range(0xFF01, 0xFF5F)}
 
 
 @dataclass(frozen=True)
@@ -93,9 +96,17 @@ def parse_positive(value: object, dimension: Dimension, place: str) -> float:
     return number
 
 
+def narrow(text: str) -> str:
+    """Text with the full-width characters of East Asian keyboards in ASCII."""
+    # NFKC would do this too, but would also turn 10⁹ into 109.
+    return text if text.isascii() else text.translate(_FULL_WIDTH)
+
+
 def _parse_text(text: str, dimension: Dimension, place: str) -> float:
     expected = f"{place} must be {dimension.name}, such as {dimension.example!r}"
-    found = _NUMBER.fullmatch(text.strip())
+    if len(text) > LONGEST_TEXT:
+        raise InputError(f"{expected}; {brief(text)} is longer than {LONGEST_TEXT} characters")
+    found = _NUMBER.fullmatch(narrow(text).strip())
     if not found:
         raise InputError(f"{expected}; {brief(text)} does not start with a number")
     unit = "".join(found[2].split())

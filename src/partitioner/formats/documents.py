@@ -1,6 +1,7 @@
 """Models and networks as dictionaries, and the header that every saved document carries."""
 
 import dataclasses
+import re
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any, TypeVar
 
@@ -36,7 +37,10 @@ def body(
     expected = f"partitioner.{kind}"
     if (stated := found.pop("format", expected)) != expected:
         raise InputError(f"its format is {brief(stated)}, not {expected!r}")
-    version = checks.count(found.pop("version", 1), "version", 1)
+    version = found.pop("version", 1)
+    if isinstance(version, str) and re.fullmatch(r"[0-9]{1,9}", version):
+        version = int(version)
+    version = checks.count(version, "version", 1)
     if version > VERSION:
         raise InputError(
             f"it has format version {brief(version)}, newer than version {VERSION}, the latest "

@@ -5,6 +5,7 @@ import json
 import os
 import re
 import shutil
+import unicodedata
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -14,11 +15,14 @@ from typing import Any
 
 from partitioner import checks
 from partitioner.errors import InputError, brief, located
+from partitioner.formats import nesting
 
 FilePath = str | PathLike[str]
 
-MOST_BYTES = 128 * 2**20
-MOST_NESTING = 32
+# A plan of the most layers, with long names and a time for each on every device, takes half.
+MOST_BYTES = 512 * 2**20
+
+ODD_SPACE = re.compile("[\u00a0\u2000-\u200b\u202f\u3000\ufeff]")
 
 EXPORT_ADVICE = (
     "It is never opened here, since loading one can run code. Export the model to ONNX first: "
@@ -33,6 +37,10 @@ _MARKS = (
     (codecs.BOM_UTF16_BE, "utf-16"),
     (codecs.BOM_UTF8, "utf-8-sig"),
 )
+_OPENING_FENCE = re.compile(r"\s*+```\w*[ \t]*(?=\n)")
+# In short runs, since normalising a long run of accents takes quadratic time.
+_ACCENTED_RUN = re.compile(r"[A-Za-z]?[^\0-\x7f]{1,200}")
+_JSON_STRING_OR_ODD_SPACE = re.compile(rf'("(?:[^"\\]++|\\.)*+"?)|{ODD_SPACE.pattern}', re.S)
 
 
 def as_path(path: object) -> Path:
@@ -51,7 +59,7 @@ def require_file(path: Path) -> None:
         raise InputError("it is not a file" if os.path.exists(path) else "no such file")
 
 
-def read_text(path: Path, most_bytes: int = MOST_BYTES) -> str:
+def read_text(path: Path, most_bytes: int) -> str:
     """The file's text, in whichever common encoding it was saved, with plain newlines."""
     require_file(path)
     try:
@@ -65,7 +73,22 @@ def read_text(path: Path, most_bytes: int = MOST_BYTES) -> str:
         raise InputError("the file is damaged, or not text: it holds NUL bytes")
     if not text.strip():
         raise InputError("the file is empty")
-    return text.replace("\r\r\n", "\n").replace("\r\n", "\n").replace("\r", "\n")
+    text = text.replace("\r\r\n", "\n").replace("\r\n", "\n").replace("\r", "\n")
+    return _with_composed_accents(_without_fence(text))
+
+
+def _without_fence(text: str) -> str:
+    """Text copied from Markdown without its code fence, on the same line numbers."""
+    if opening := _OPENING_FENCE.match(text):
+        return "\n" * opening[0].count("\n") + text[opening.end() :].rstrip().removesuffix("```")
+    return text
+
+
+def _with_composed_accents(text: str) -> str:
+    """Names that look the same become equal. Saved files are ASCII, so theirs stay exact."""
+    if text.isascii():
+        return text
+    return _ACCENTED_RUN.sub(lambda run: unicodedata.normalize("NFC", run[0]), text)
 
 
 def _decode(data: bytes) -> str:
@@ -81,16 +104,17 @@ def _decode(data: bytes) -> str:
 
 
 def read_json(path: Path) -> Any:
-    text = read_text(path)
+    text = read_text(path, MOST_BYTES)
+    nesting.check_brackets(text)
+    if not text.isascii() and ODD_SPACE.search(text):
+        text = _JSON_STRING_OR_ODD_SPACE.sub(lambda found: found[1] or " ", text)
     try:
-        data = json.loads(text, object_pairs_hook=_without_repeats)
+        data = json.loads(text, object_pairs_hook=_without_repeats, parse_float=_whole_if_so)
     except json.JSONDecodeError as error:
         raise InputError(
             f"not valid JSON at line {error.lineno}, column {error.colno}: {error.msg}"
             f"{_json_hint(text, error.pos)}"
         ) from None
-    except RecursionError:
-        raise too_deep() from None
     except InputError:
         raise
     except ValueError:
@@ -98,8 +122,9 @@ def read_json(path: Path) -> Any:
     return data
 
 
-def too_deep() -> InputError:
-    return InputError(f"the nesting is deeper than the limit of {MOST_NESTING} levels")
+def _whole_if_so(number: str) -> float:
+    """JSON has one kind of number, and some tools write a count of 1 as 1.0."""
+    return int(number[:-2]) if number.endswith(".0") else float(number)
 
 
 def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
@@ -131,8 +156,14 @@ def write_json(path: FilePath, document: dict[str, Any]) -> None:
             raise InputError("its folder does not exist")
         if target.is_dir():
             raise InputError("it is a folder")
-    with _replacing(target) as draft, draft.open("x", encoding="ascii") as file:
-        file.write(_lay_out(document) + "\n")
+        text = _lay_out(document) + "\n"
+        if len(text) > MOST_BYTES:
+            raise InputError(
+                f"it would be larger than the limit of {MOST_BYTES // 2**20} MiB, "
+                "and so could not be opened again"
+            )
+    with _replacing(target) as draft, draft.open("x", encoding="ascii", newline="\n") as file:
+        file.write(text)
         file.flush()
         os.fsync(file.fileno())
 

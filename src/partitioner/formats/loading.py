@@ -9,14 +9,17 @@ from typing import TYPE_CHECKING
 from numpy.typing import ArrayLike
 
 from partitioner.errors import InputError, located
-from partitioner.formats import documents, files, plans
+from partitioner.formats import documents, files, plans, toml
 from partitioner.formats.files import FilePath
+from partitioner.formats.table.reading import read_table
 from partitioner.model import Model
 from partitioner.network import Network
 from partitioner.plan import Plan
 
 if TYPE_CHECKING:
     from onnx import ModelProto
+
+_WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".ods", ".numbers")
 
 
 def load_model(
@@ -25,7 +28,10 @@ def load_model(
     input_shapes: Mapping[str, Iterable[int]] | None = None,
     sample_inputs: Mapping[str, ArrayLike] | None = None,
 ) -> Model:
-    """Read a model from a `.onnx` or `.json` file, or from an `onnx.ModelProto`.
+    """Read a model from a `.onnx` or `.json` file, a layer table, or an `onnx.ModelProto`.
+
+    A table (`.csv`, `.tsv` or `.txt`) has the columns `name`, `flops` and `output_bytes`, and may
+    have `inputs`, `op`, `weight_bytes`, `working_bytes` and measured times such as `pi5 (ms)`.
 
     For ONNX, an open first axis counts as 1, and `input_shapes` fixes any other. `sample_inputs`
     does too, and is needed where sizes depend on the data.
@@ -34,9 +40,14 @@ def load_model(
         file = files.as_path(path)
         with located(file):
             files.refuse_checkpoint(file)
-            if _extension(file, "model", ".onnx", ".json") != ".onnx":
+            if file.suffix.lower() in _WORKBOOKS:
+                raise InputError("cannot read a workbook; save its sheet of layers as .csv")
+            extension = _extension(file, "model", ".onnx", ".json", ".csv", ".tsv", ".txt")
+            if extension != ".onnx":
                 if input_shapes is not None or sample_inputs is not None:
                     raise InputError("input_shapes and sample_inputs are only for ONNX models")
+                if extension != ".json":
+                    return read_table(file)
                 return documents.model_from_dict(files.read_json(file))
     from partitioner.onnx.importing import import_model
 
@@ -44,11 +55,12 @@ def load_model(
 
 
 def load_network(path: FilePath) -> Network:
-    """Read a network from a `.json` file."""
+    """Read a network from a `.toml` or `.json` file. Both have the same keys."""
     file = files.as_path(path)
     with located(file):
-        _extension(file, "network", ".json")
-        return documents.network_from_dict(files.read_json(file))
+        is_toml = _extension(file, "network", ".toml", ".json") == ".toml"
+        data = toml.read_network(file) if is_toml else files.read_json(file)
+        return documents.network_from_dict(data)
 
 
 def load_plan(path: FilePath) -> Plan:

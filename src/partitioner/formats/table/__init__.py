@@ -1,0 +1,1 @@
+"""Layer tables: CSV and TSV files as people and spreadsheets save them."""

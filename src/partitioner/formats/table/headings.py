@@ -1,0 +1,139 @@
+"""What one column heading means: a field, a unit and, for measured times, a device kind."""
+
+import difflib
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from partitioner.units import SIZE, TIME, WORK, Dimension, narrow
+
+DIMENSIONS: dict[str, Dimension] = {
+    "flops": WORK,
+    "output_bytes": SIZE,
+    "weight_bytes": SIZE,
+    "working_bytes": SIZE,
+    "seconds": TIME,
+}
+
+_SPELLINGS = {
+    "name": ("name", "layer", "layername"),
+    "op": ("op", "type", "optype", "layertype", "operator", "operation"),
+    "inputs": ("inputs", "input", "parents", "predecessors", "dependson"),
+    "flops": ("flops",),
+    "output_bytes": ("outputbytes",),
+    "weight_bytes": ("weightbytes", "weightsbytes"),
+    "working_bytes": ("workingbytes",),
+}
+# These could count elements as well as bytes, so they need a unit.
+_SIZE_SPELLINGS = {
+    "output_bytes": ("output", "outputsize"),
+    "weight_bytes": ("weight", "weights", "weightsize"),
+    "working_bytes": ("working", "workingmemory"),
+}
+_FIELDS = {key: field for field, keys in _SPELLINGS.items() for key in keys}
+_SIZE_FIELDS = {key: field for field, keys in _SIZE_SPELLINGS.items() for key in keys}
+
+_LONGEST = 200
+_GAP = r"[\s_:./@-]++"
+_BRACKETED = re.compile(r"(.*?)[(\[](?:in )?([^()\[\]]*)[)\]]")
+_WITH_LAST_WORD = re.compile(rf"(.+?){_GAP}(?:in{_GAP})?([a-z]+)", re.I)
+_WORK_UNIT = re.compile(r"[kmgtp]?(?:flop|mac)s?")
+_TIME_WORDS = "seconds?|secs?|time|latency|runtime|duration"
+_TIME_UNITS = "[muµμn]s|(?:milli|micro|nano)seconds"
+
+
+@dataclass(frozen=True)
+class Heading:
+    """`unit` is that of bare numbers: "" for the base unit, `None` if each cell must give one."""
+
+    field: str
+    unit: str | None = ""
+    kind: str = ""
+
+
+def key_of(text: str) -> str:
+    """A heading without its case, spacing and punctuation."""
+    return re.sub(r"[\W_]+", "", narrow(text).lower())
+
+
+def read_heading(text: str) -> Heading | None:
+    if len(text) > _LONGEST:
+        return None
+    text = narrow(text).strip("#* ")
+    bracketed = _BRACKETED.fullmatch(text)
+    label, unit = (bracketed[1].strip(), bracketed[2].strip()) if bracketed else (text, "")
+    if found := _named(key_of(label), unit.replace(" ", "")):
+        return found
+    if not unit and (parts := _WITH_LAST_WORD.fullmatch(label)):
+        found = _named(key_of(parts[1]), parts[2])
+        if found and found.field in DIMENSIONS and is_unit(parts[2], found.field):
+            return found
+    return _timed(label, unit)
+
+
+def count_known(texts: Iterable[str]) -> int:
+    return len({heading.field for text in texts if (heading := read_heading(text))})
+
+
+def is_unit(text: str, field: str) -> bool:
+    return bool(DIMENSIONS[field].pattern.fullmatch(text))
+
+
+def work_unit(unit: str, counted: str) -> str:
+    """A bare prefix scales what the column counts: M under MACs is MMAC."""
+    return unit + "MAC" if "mac" in counted.lower() and len(unit) == 1 else unit
+
+
+def closest_heading(text: str) -> str | None:
+    """The heading that `text` may be a misspelling of."""
+    label = re.split(r"[(\[]", text[:_LONGEST])[0]
+    fields = _FIELDS | _SIZE_FIELDS | {"macs": "macs"}
+    # Against the looser spellings, a low bar would catch unrelated words such as "height".
+    own = {key_of(field): field for field in _SPELLINGS}
+    close = difflib.get_close_matches(key_of(label), own, 1, 0.72)
+    close = close or difflib.get_close_matches(key_of(label), fields, 1, 0.85)
+    return fields[close[0]] if close else misspelt_seconds(label)
+
+
+def misspelt_seconds(label: str) -> str | None:
+    words = re.split(_GAP, label.strip())
+    for word in (words[0], words[-1]):
+        if difflib.get_close_matches(word.lower(), ["seconds"], 1, 0.75):
+            return "seconds:" + (label.replace(word, "", 1).strip(" _:./@-") or "KIND")
+    return None
+
+
+def _named(key: str, unit: str) -> Heading | None:
+    if _WORK_UNIT.fullmatch(key):
+        return Heading("flops", work_unit(unit, key) or ("" if key == "flops" else key))
+    if key in _FIELDS:
+        return Heading(_FIELDS[key], unit)
+    if key in _SIZE_FIELDS:
+        return Heading(_SIZE_FIELDS[key], unit or None)
+    return None
+
+
+def _timed(label: str, bracketed: str) -> Heading | None:
+    unit = bracketed if bracketed and is_unit(bracketed, "seconds") else ""
+    word, kind = _take_end_word(_TIME_WORDS, label)
+    in_seconds = word.lower().startswith("sec")
+    if not unit:
+        unit, kind = _take_end_word(_TIME_UNITS if in_seconds else f"{_TIME_UNITS}|s", kind)
+    if not word:
+        word, kind = _take_end_word(_TIME_WORDS, kind)
+    if not (word or unit):
+        return None
+    if bracketed and bracketed != unit:
+        if kind:
+            return Heading("seconds", bracketed, kind)  # refused later, as an unknown unit
+        kind = bracketed
+    return Heading("seconds", unit or ("s" if in_seconds else None), kind)
+
+
+def _take_end_word(words: str, label: str) -> tuple[str, str]:
+    """One of `words` from either end of the label, and the rest."""
+    if found := re.fullmatch(rf"({words})(?:{_GAP}(?:on )?(.*))?", label, re.I):
+        return found[1], found[2] or ""
+    if found := re.fullmatch(rf"(.+?){_GAP}(?:in )?({words})", label, re.I):
+        return found[2], found[1]
+    return "", label

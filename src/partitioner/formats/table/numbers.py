@@ -1,0 +1,90 @@
+"""Numbers in cells, in whichever country's notation the file shows that it uses."""
+
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from partitioner import units
+from partitioner.errors import InputError, brief
+from partitioner.formats.table.headings import DIMENSIONS, Heading, work_unit
+
+_NOTHING = frozenset({"", "-", "--", "–", "—", "n/a", "na", "none", "null"})
+_CELL = re.compile(r"([+-]?)([.,]?\d(?:[\d.,'’_ ]*[\d.,])?)(e[+-]?\d+)? ?(.*)", re.I | re.A)
+
+
+def _notation(decimal: str, grouping: str) -> re.Pattern[str]:
+    # Groups of two are Indian: 12,34,567.
+    grouped = rf"[1-9]\d{{0,2}}(?P<gap>[{grouping}'’_ ])(?:\d{{2,3}}(?P=gap))*\d{{3}}"
+    return re.compile(rf"(?P<whole>\d*|{grouped})(?:[{decimal}](?P<fraction>\d*))?")
+
+
+_NOTATIONS = {".": _notation(".", ","), ",": _notation(",", ".")}
+
+
+def is_nothing(cell: str) -> bool:
+    return cell.lower() in _NOTHING
+
+
+@dataclass(frozen=True)
+class Numbers:
+    """Reads the numbers of one file. `marks` are the decimal marks that its cells prove."""
+
+    marks: frozenset[str]
+    separator: str
+
+    @classmethod
+    def learn(cls, cells: Iterable[str], separator: str) -> "Numbers":
+        marks: set[str] = set()
+        for cell in cells:
+            if ("." in cell or "," in cell) and len(readings := _read(cell)[0]) == 1:
+                marks.update(readings)
+        return cls(frozenset(marks), separator)
+
+    def read(self, cell: str, heading: Heading, place: str) -> float:
+        """The cell in base units. A unit in the cell wins over one in the heading."""
+        dimension = DIMENSIONS[heading.field]
+        readings, own_unit = _read(cell)
+        if not readings:
+            raise InputError(
+                f"{place}: {brief(cell)} is not a number; write one such as 1234.5 "
+                f"or {dimension.example!r}"
+            )
+        if not own_unit and heading.unit is None:
+            raise InputError(
+                f"{place}: {brief(cell)} has no unit; put one in the cell, as in "
+                f"{dimension.example!r}, or in brackets in the heading"
+            )
+        unit = work_unit(own_unit, heading.unit or "") or heading.unit or ""
+        number = self._choose(readings, may_be_fraction=bool(unit))
+        if number is None:
+            whole, fraction = sorted(readings.values(), key=len)
+            raise InputError(
+                f"{place}: {brief(cell)} could be {whole} or {fraction}, and the other numbers do "
+                f"not settle it; write {whole} or {fraction}0"
+            )
+        return units.parse(f"{number} {unit}".strip(), dimension, place)
+
+    def _choose(self, readings: dict[str, str], may_be_fraction: bool) -> str | None:
+        if len(set(readings.values())) == 1:
+            return next(iter(readings.values()))
+        if len(self.marks) == 1:
+            return readings[next(iter(self.marks))]
+        # Commas between cells go with decimal points, but prove no fraction of a byte or a FLOP.
+        if not self.marks and self.separator == "," and may_be_fraction and "." in readings["."]:
+            return readings["."]
+        return None
+
+
+def _read(cell: str) -> tuple[dict[str, str], str]:
+    """The cell's plain number under each decimal mark that it fits, and its unit."""
+    found = _CELL.fullmatch(units.narrow(cell)) if len(cell) <= units.LONGEST_TEXT else None
+    if not found:
+        return {}, ""
+    sign, digits, exponent, unit = found.groups("")
+    readings = {}
+    for mark, notation in _NOTATIONS.items():
+        if (parts := notation.fullmatch(digits)) and not (exponent and parts["gap"]):
+            whole = parts["whole"].replace(parts["gap"] or " ", "")
+            fraction = f".{parts['fraction']}" if parts["fraction"] else ""
+            readings[mark] = sign + whole + fraction + exponent
+    return readings, unit
