@@ -12,6 +12,7 @@ from partitioner.predict.baseline import best_single_device, value_of
 from partitioner.problem import Layout, Problem
 
 _REPORT_EVERY = 0.1
+_LEAST_SECONDS = 0.05
 
 
 class OutOfTime(Exception):
@@ -65,6 +66,11 @@ class Run:
             self._tell(min(seconds / limit, 1.0) if limit else 0.0)
         if limit is not None and seconds >= limit:
             raise OutOfTime
+
+    def may_finish_up(self) -> bool:
+        """Whether there is time left for last touches, which may run a little past the limit."""
+        limit = self.options.time_limit
+        return limit is None or self.seconds < max(1.08 * limit, _LEAST_SECONDS)
 
     def carry_out(self, search: Callable[["Run"], None]) -> Layout:
         try:

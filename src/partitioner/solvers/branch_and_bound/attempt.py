@@ -12,7 +12,7 @@ from partitioner.solvers.branch_and_bound.bounds import Bounds
 from partitioner.solvers.branch_and_bound.dominance import undominated
 from partitioner.solvers.branch_and_bound.expansion import Expansion
 from partitioner.solvers.branch_and_bound.moves import Moves, moves_from
-from partitioner.solvers.branch_and_bound.nodes import Nodes, root
+from partitioner.solvers.branch_and_bound.nodes import Nodes
 from partitioner.solvers.branch_and_bound.space import Space
 from partitioner.solvers.branch_and_bound.target import Target
 from partitioner.solvers.run import Run
@@ -45,11 +45,15 @@ class Attempt:
     """A search for any plan that meets the target.
 
     With a `width` it keeps only so many nodes at each depth. Without one it visits every batch,
-    depth first. If it finds nothing and is still `complete`, no such plan exists.
+    depth first. If it finds nothing and is still `complete`, no such plan exists. One that is
+    `only_for_proof` gives up as soon as it has dropped a node.
     """
 
-    def __init__(self, run: Run, target: Target, width: int | None) -> None:
+    def __init__(
+        self, run: Run, target: Target, width: int | None, only_for_proof: bool = False
+    ) -> None:
         self._run, self._target, self._width = run, target, width
+        self._only_for_proof = only_for_proof
         self._bounds = Bounds(target)
         self._batch = max(16, _BATCH_BYTES // _node_bytes(target.space))
         self._frontier = width or widest_frontier(target.space)
@@ -57,11 +61,11 @@ class Attempt:
 
     def find(self) -> Layout | None:
         target, stages = self._target, self._target.space.stages
-        start = root(target)
+        start = target.start
         start = self._bounds.survivors(start.keep(start.peak <= target.limit), stages)
         pending: list[Iterator[Nodes]] = [iter([start] if len(start) else [])]
         path: list[_Level] = []
-        while pending:
+        while pending and (self.complete or not self._only_for_proof):
             nodes = next(pending[-1], None)
             if nodes is None:
                 pending.pop()
@@ -79,6 +83,8 @@ class Attempt:
         gathered: list[Nodes] = []
         finished: list[Nodes] = []
         for children in self._children(parents, stages_left):
+            if self._only_for_proof and not self.complete:
+                return
             done = children.position == target.problem.layer_count
             if done.any():
                 finished.append(children.take(np.flatnonzero(done)[[children.peak[done].argmin()]]))

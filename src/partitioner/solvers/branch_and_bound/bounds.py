@@ -1,29 +1,48 @@
 """Bounds: can the devices that are not closed still take all the layers that are left?"""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
 
 from partitioner.graph import Floats, Ints
 from partitioner.solvers.branch_and_bound.measures import Units, remaining
-from partitioner.solvers.branch_and_bound.nodes import CLOSED, FRESH, OPEN, Nodes, root
+from partitioner.solvers.branch_and_bound.nodes import CLOSED, FRESH, OPEN, Nodes
+from partitioner.solvers.branch_and_bound.packing import tightest_units
 from partitioner.solvers.branch_and_bound.target import Target
 
-_UNIT_MEASURES = 2
+_EXTRA_MEASURES = 2
+_MOST_GAINS = 6  # for one device
+_WINDOW_CELLS = 1_000_000
 
 
 class Measure:
     """Some amount that each layer has: work, units of big layers, or weights."""
 
-    def __init__(self, target: Target, left: Floats, units: Units | None, memory: bool) -> None:
+    def __init__(
+        self, target: Target, left: Floats, units: Units | None = None, memory: bool = False
+    ) -> None:
         self.left, self._units, self._memory = left, units, memory
         self._target = target
         self.total = float(left[0]) or 1.0
-        self.step = 1.0 if units else 0.0
+        self.step = units.smallest if units else 0.0
         self.rounding = self.total * 1e-12
         # The most that one stage on each device can take, starting at or after each position.
         taken = left - left[target.longest_stage]
         self.one_stage = np.maximum.accumulate(taken[:, ::-1], axis=1)[:, ::-1]
+
+        # A device's stages after the first, as far as they are worth telling apart.
+        first = self.one_stage[:, 0]
+        needed = np.ceil(self.room(target.start)[:, 0] / np.where(first > 0, first, np.inf)) - 1
+        later = np.clip(needed, 1, _MOST_GAINS).astype(np.intp) * target.reuse
+        self.later_device = np.repeat(np.arange(len(first)), later)
+        earlier = np.arange(later.sum()) - np.repeat(np.cumsum(later) - later, later)
+        self.stages_before = (earlier + 1.0)[:, None]
+        # The last of them stands for all the stages that the device could still have.
+        could_follow = np.maximum((target.space.stages + 1) // 2 - earlier - 1, 0)
+        is_last = earlier + 1 == later[self.later_device]
+        self.stages_within = np.where(is_last, could_follow, could_follow > 0)[:, None]
+        self.second_row = np.cumsum(later) - later
 
     def room(self, nodes: Nodes) -> Floats:
         """The most that each device can still take, in any number of stages."""
@@ -42,26 +61,32 @@ class Measure:
 class Capacity:
     """How much of a measure each node's devices can take, by the number of stages to spend.
 
-    An open device is promised one stage. Each spare stage buys a fresh device's first stage, or
-    the rest of some device's room. Buying the largest of these gains, in any order, is optimistic.
+    An open device is promised one stage. Each spare stage buys a fresh device's first stage, or a
+    later stage of any device. Buying the largest of these gains, in any order, is optimistic.
     """
 
     room: Floats  # device × node
     promised: Floats  # device × node
     first: Floats  # device × node
-    rest: Floats
+    second: Floats
     best_gains: Floats  # node × k: the sum of the k largest gains
 
     @classmethod
-    def of(cls, measure: Measure, nodes: Nodes, reuse: bool) -> "Capacity":
+    def of(cls, measure: Measure, nodes: Nodes) -> "Capacity":
         room = measure.room(nodes)
         one_stage = np.minimum(room, measure.one_stage.take(nodes.position, axis=1))
-        first = one_stage * (nodes.status == FRESH)
-        rest = (room - one_stage) * (one_stage > 0) * reuse
-        gains = np.sort((np.vstack([first, rest]) if reuse else first).T)[:, ::-1]
+        gains = first = one_stage * (nodes.status == FRESH)
+        second = np.zeros_like(first)
+        if len(measure.later_device):
+            each = one_stage[measure.later_device]
+            later = room[measure.later_device] - each * measure.stages_before
+            later = np.minimum(np.maximum(later, 0.0), each * measure.stages_within)
+            gains, second = np.vstack([first, later]), later[measure.second_row]
+        gains = np.ascontiguousarray(gains.T)
+        gains.sort()
         best_gains = np.zeros((len(nodes), gains.shape[1] + 1))
-        np.cumsum(gains, axis=1, out=best_gains[:, 1:])
-        return cls(room, one_stage - first, first, rest, best_gains)
+        np.cumsum(gains[:, ::-1], axis=1, out=best_gains[:, 1:])
+        return cls(room, one_stage - first, first, second, best_gains)
 
     def total(self, spare_stages: Ints) -> Floats:
         promised: Floats = self.promised.sum(axis=0)
@@ -69,11 +94,11 @@ class Capacity:
 
     def without(self, device: Ints, node: Ints, spare_stages: Ints) -> Floats:
         """The same for all devices but one."""
-        first, rest = self.first[device, node], self.rest[device, node]
-        # The others' k best gains, with one or both of this device's, are k + 1 or k + 2 gains.
+        first, second = self.first[device, node], self.second[device, node]
+        # The others' k best gains, with one or two of this device's, are k + 1 or k + 2 gains.
         bought: Floats = np.minimum(
-            self._best(node, spare_stages + 1) - np.maximum(first, rest),
-            self._best(node, spare_stages + 2) - first - rest,
+            self._best(node, spare_stages + 1) - np.maximum(first, second),
+            self._best(node, spare_stages + 2) - first - second,
         )
         bought = np.minimum(bought, self._best(node, spare_stages))
         promised: Floats = self.promised.sum(axis=0)[node] - self.promised[device, node]
@@ -85,41 +110,60 @@ class Capacity:
 
 
 class Bounds:
-    """The measures worth checking for one target."""
+    """The measures worth checking for one target: work, memory, and the tightest of the rest."""
 
     def __init__(self, target: Target) -> None:
         space = target.space
         self._target = target
-        self.measures = [Measure(target, remaining(space.work.amounts), None, memory=False)]
-        start = root(target)
+        work = Measure(target, remaining(space.work.amounts))
+        self.measures = [work]
         if space.working is not None:
-            left = space.weights_before[-1] - space.weights_before
-            self.measures.append(Measure(target, left, None, memory=True))
-        if space.units:
-            # Counting helps only where it leaves less to spare than plain work does.
-            spare = [self._spare_share(units) for units in space.units]
-            plain = float(self._slack(self.measures[0], start, space.stages)[0])
-            for index in np.argsort(spare, kind="stable")[:_UNIT_MEASURES]:
-                if spare[index] < plain / self.measures[0].total:
-                    units = space.units[index]
-                    self.measures.append(Measure(target, units.left, units, memory=False))
+            weights = space.weights_before[-1] - space.weights_before
+            self.measures.append(Measure(target, weights, memory=True))
+        # Another measure helps only where it leaves less to spare than plain work does.
+        if (plain := self._spare_at_root(work)) >= 0:
+            others = [*self._counts(plain), *self._windows(work)]
+            spare = [self._spare_at_root(measure) for measure in others]
+            tightest = np.argsort(spare, kind="stable")[:_EXTRA_MEASURES]
+            self.measures += [others[index] for index in tightest if spare[index] < plain]
 
     def survivors(self, nodes: Nodes, stages_left: int) -> Nodes:
         """The nodes that pass every bound, with their slack filled in."""
         for index, measure in enumerate(self.measures):
-            slack = self._slack(measure, nodes, stages_left)
+            slack = _slack(measure, nodes, stages_left)
             share = (slack + measure.step) / measure.total
             # The tightest measure ranks a node; plain work breaks its many ties.
             nodes.slack = np.minimum(nodes.slack, share + 1e-3 * nodes.slack) if index else share
             nodes = nodes.keep(slack >= -measure.rounding)
         return nodes
 
-    def _slack(self, measure: Measure, nodes: Nodes, stages_left: int) -> Floats:
-        spare_stages = stages_left - (nodes.status == OPEN).sum(axis=0)
-        capacity = Capacity.of(measure, nodes, self._target.reuse)
-        return capacity.total(spare_stages) - measure.left[nodes.position]
+    def _spare_at_root(self, measure: Measure) -> float:
+        return (
+            float(_slack(measure, self._target.start, self._target.space.stages)[0]) / measure.total
+        )
 
-    def _spare_share(self, units: Units) -> float:
-        space = self._target.space
-        room = np.sort(units.fitting(space.work.prices * self._target.limit))[-space.stages :]
-        return float(room.sum() / units.left[0] - 1)
+    def _counts(self, plain_spare: float) -> Iterator[Measure]:
+        """Big layers in whole units, which sees the room that rounding wastes."""
+        target, space = self._target, self._target.space
+        rooms = np.sort(space.work.prices * target.limit)[-space.stages :]
+        candidates = list(space.units)
+        if target.thorough and (tightest := tightest_units(space.work.amounts, rooms)):
+            candidates.append(tightest)
+        spare = [units.fitting(rooms).sum() / units.left[0] - 1 for units in candidates]
+        for index in np.argsort(spare, kind="stable")[:_EXTRA_MEASURES]:
+            if spare[index] < plain_spare:
+                yield Measure(target, candidates[index].left, candidates[index])
+
+    def _windows(self, work: Measure) -> Iterator[Measure]:
+        """Only the work before some position, for devices that are of real use only after it."""
+        target = self._target
+        ends = np.flatnonzero((target.welded[:, :-1] & ~target.welded[:, 1:]).any(axis=0)) + 1
+        ends = ends[:: len(ends) * target.welded.size // _WINDOW_CELLS + 1]
+        windows = (Measure(target, np.maximum(work.left - work.left[end], 0.0)) for end in ends)
+        if len(ends):
+            yield min(windows, key=self._spare_at_root)
+
+
+def _slack(measure: Measure, nodes: Nodes, stages_left: int) -> Floats:
+    spare_stages = stages_left - (nodes.status == OPEN).sum(axis=0)
+    return Capacity.of(measure, nodes).total(spare_stages) - measure.left[nodes.position]

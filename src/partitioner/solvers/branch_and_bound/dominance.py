@@ -4,8 +4,6 @@ Every rule may assume that the plan to find has the fewest stages of all that me
 if a rival could finish only by leaving out or merging stages, no such plan passes through the node.
 """
 
-from typing import Any
-
 import numpy as np
 from numpy.typing import NDArray
 
@@ -15,6 +13,7 @@ from partitioner.solvers.branch_and_bound.target import Target
 
 _INDEX_BITS, _BURDEN_BITS, _POSITION_BITS = 22, 19, 17
 _TIE = 1e-14
+_ODD_MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)
 
 
 def undominated(nodes: Nodes, target: Target) -> Nodes:
@@ -58,8 +57,14 @@ def _beaten(nodes: Nodes, target: Target, key: NDArray[np.int8], may_lead: Bools
     Hashing and sorting only pick likely rivals. Each is then compared in full.
     """
     key = key[(key != key[:, :1]).any(axis=1)]
-    multipliers = np.random.default_rng(0).integers(2**62, size=len(key))
-    digest = np.einsum("k,kn->n", multipliers, key) >> (_POSITION_BITS + _BURDEN_BITS)
+    padded = np.zeros((len(nodes), -(-len(key) // 8) * 8), np.int8)
+    padded[:, : len(key)] = key.T
+    words = padded.view(np.uint64)
+    mixed = np.zeros(len(nodes), np.uint64)
+    for word in words.T:
+        mixed = (mixed ^ mixed >> np.uint64(29) ^ word) * _ODD_MULTIPLIER
+    mixed = (mixed ^ mixed >> np.uint64(29)) * _ODD_MULTIPLIER
+    digest = mixed.view(np.int64) >> (_POSITION_BITS + _BURDEN_BITS)
     burden = _burden(nodes, target)
     behind = target.problem.layer_count - nodes.position
     order = np.argsort((digest << _POSITION_BITS | behind) << _BURDEN_BITS | burden, kind="stable")
@@ -77,7 +82,7 @@ def _beaten(nodes: Nodes, target: Target, key: NDArray[np.int8], may_lead: Bools
         likely = (rivals < serial) & (group[rivals] == group) & may_lead[order[rivals]]
         likely = np.flatnonzero(likely & ~beaten[order])
         node, rival = order[likely], order[rivals[likely]]
-        beaten[node[_beats(nodes, target, key, rival, node)]] = True
+        beaten[_beats(nodes, target, words, rival, node)] = True
     return beaten
 
 
@@ -93,17 +98,23 @@ def _burden(nodes: Nodes, target: Target) -> Ints:
     return (burden / (burden.max() or 1) * ((1 << _BURDEN_BITS) - 1)).astype(np.intp)
 
 
-def _beats(nodes: Nodes, target: Target, key: NDArray[np.int8], rival: Ints, node: Ints) -> Bools:
-    def both(array: NDArray[Any]) -> tuple[NDArray[Any], NDArray[Any]]:
-        return array.take(rival, axis=-1), array.take(node, axis=-1)
-
+def _beats(nodes: Nodes, target: Target, key: NDArray[np.uint64], rival: Ints, node: Ints) -> Ints:
+    """The nodes that lose to their rival. Each test sees only the pairs that passed the last."""
     tie = _TIE * target.limit
-    wins: Bools = np.equal(*both(key)).all(axis=0) & np.greater_equal(*both(nodes.position))
-    wins &= np.subtract(*both(nodes.channel)) <= tie
-    wins &= (np.subtract(*both(nodes.load)) <= tie).all(axis=0)
-    if len(nodes.weights):
-        wins &= (np.less_equal(*both(nodes.weights)) & np.less_equal(*both(nodes.working))).all(0)
+    amounts = [
+        (nodes.load, tie),
+        (nodes.weights, 0),
+        (nodes.working, 0),
+        (nodes.channel[None], tie),
+    ]
+    for array, margin in amounts:
+        if len(array):
+            wins = (array.take(rival, axis=1) <= array.take(node, axis=1) + margin).all(axis=0)
+            rival, node = rival[wins], node[wins]
+    wins = (key[rival] == key[node]).all(axis=1) & (nodes.position[rival] >= nodes.position[node])
     if len(nodes.links):
-        theirs, ours = both(nodes.link_seconds)
-        wins &= (theirs <= ours * np.equal(*both(nodes.links))).all(axis=0)
-    return wins
+        same_link = nodes.links.take(rival, axis=1) == nodes.links.take(node, axis=1)
+        ours = nodes.link_seconds.take(node, axis=1) * same_link
+        wins &= (nodes.link_seconds.take(rival, axis=1) <= ours).all(axis=0)
+    losers: Ints = node[wins]
+    return losers

@@ -10,8 +10,8 @@ from partitioner.options import EXACT, Options
 from partitioner.problem import Layout, Problem
 from partitioner.solvers.branch_and_bound.attempt import Attempt, widest_frontier
 from partitioner.solvers.branch_and_bound.explain import limit_in_the_way
-from partitioner.solvers.branch_and_bound.first_plan import offer_first_plans
-from partitioner.solvers.branch_and_bound.measures import period_bound
+from partitioner.solvers.branch_and_bound.first_plan import offer_balanced_plan, offer_first_plans
+from partitioner.solvers.branch_and_bound.measures import Work, period_bound
 from partitioner.solvers.branch_and_bound.space import Space
 from partitioner.solvers.branch_and_bound.target import Target
 from partitioner.solvers.branch_and_bound.tidy import drop_needless_stages
@@ -19,13 +19,17 @@ from partitioner.solvers.run import OutOfTime, Run
 
 _FIRST_WIDTH = 16
 _GROWTH = 4
+_THOROUGH_WIDTH = 256
+_LIFTS = 4
 
 
 def search(run: Run) -> None:
     try:
         offer_first_plans(run)
-        space = Space.build(run.problem, run.options)
-        run.raise_bound(period_bound(run.problem, space.work))
+        work = Work.build(run.problem)
+        run.raise_bound(period_bound(run.problem, work))
+        offer_balanced_plan(run)
+        space = Space.build(run.problem, run.options, work)
         with np.errstate(over="ignore"):
             _Driver(run, space).close_the_gap()
     finally:
@@ -58,6 +62,8 @@ class _Driver:
             self._bisect(width, reuse=False)
         while not run.proved and width <= widest_frontier(self._space):
             self._bisect(width, self._space.reuse)
+            if width >= _THOROUGH_WIDTH:
+                self._lift_bound(width)
             width *= _GROWTH
         if not run.proved:
             self._bisect(None, self._space.reuse)
@@ -80,11 +86,25 @@ class _Driver:
             else:
                 break
 
-    def attempt(self, period: float, width: int | None, reuse: bool) -> bool:
+    def _lift_bound(self, width: int) -> None:
+        """Rule out lower targets, which is cheaper, in case the time runs out before the proof."""
+        run = self._run
+        too_hard = run.value
+        for _ in range(_LIFTS):
+            if run.best is None or run.proved or too_hard <= run.lower_bound * (1 + self._gap):
+                return
+            middle = (run.lower_bound + min(too_hard, run.value)) / 2
+            self.attempt(middle, width, self._space.reuse, only_for_proof=True)
+            too_hard = too_hard if run.lower_bound >= middle else middle
+
+    def attempt(
+        self, period: float, width: int | None, reuse: bool, only_for_proof: bool = False
+    ) -> bool:
         """Whether it found a better plan. A complete attempt that fails raises the bound."""
         run = self._run
         run.checkpoint()
-        attempt = Attempt(run, Target(self._space, period, reuse), width)
+        target = Target(self._space, period, reuse, width is None or width >= _THOROUGH_WIDTH)
+        attempt = Attempt(run, target, width, only_for_proof)
         layout = attempt.find()
         if layout is not None:
             return run.offer(layout)
@@ -101,5 +121,5 @@ class _Driver:
         with suppress(OutOfTime):
             self._run.checkpoint()
             space = Space.build(problem, options)
-            return Attempt(self._run, Target(space, space.horizon, space.reuse), 256).find()
+            return Attempt(self._run, Target(space, space.horizon, space.reuse, False), 256).find()
         return None

@@ -1,10 +1,12 @@
-"""Plans that need no search, so that even the shortest time limit has an answer."""
+"""Plans that need no search, so that even the shortest time limit has a fair answer."""
 
 import numpy as np
 
 from partitioner.graph import NOBODY
 from partitioner.problem import Layout
 from partitioner.solvers.run import Run
+
+_HALVINGS = 14
 
 
 def offer_first_plans(run: Run) -> None:
@@ -14,3 +16,36 @@ def offer_first_plans(run: Run) -> None:
     if len(pins):  # each layer stays with the last pin before it
         latest = np.maximum(pins.searchsorted(np.arange(len(pinned)), "right") - 1, 0)
         run.offer(Layout.of_placement(pinned[pins[latest]]))
+
+
+def offer_balanced_plan(run: Run) -> None:
+    """Fill the devices in turn, fastest first, to the least time that covers the model.
+
+    It heeds memory but not links, so it is close to the best where links are fast.
+    """
+    problem, splits = run.problem, run.options.max_splits
+    before = np.zeros((problem.device_count, problem.layer_count + 1))
+    np.cumsum(problem.times, axis=1, out=before[:, 1:])
+    devices = np.argsort(before[:, -1], kind="stable")[: None if splits is None else splits + 1]
+    weights = np.append(0.0, np.cumsum(problem.graph.first_weight_bytes))
+    room = problem.memory - problem.graph.working_bytes.max()
+
+    def ends_within(seconds: float) -> list[int]:
+        ends = [0]
+        for device in devices.tolist():
+            start = ends[-1]
+            by_time = before[device].searchsorted(before[device, start] + seconds, "right")
+            by_memory = weights.searchsorted(weights[start] + room[device], "right")
+            ends.append(max(start, int(min(by_time, by_memory)) - 1))
+        return ends
+
+    enough = float(before[devices, -1].max()) * 2
+    too_little = float(before[devices[0], -1]) / len(devices) / 2
+    for _ in range(_HALVINGS):
+        middle = (too_little * enough) ** 0.5
+        if ends_within(middle)[-1] == problem.layer_count:
+            enough = middle
+        else:
+            too_little = middle
+    if (ends := ends_within(enough))[-1] == problem.layer_count:
+        run.offer(Layout.of_placement(np.repeat(devices, np.diff(ends))))

@@ -57,13 +57,18 @@ class Work:
 
 @dataclass(frozen=True, eq=False)
 class Units:
-    """Big layers counted in whole units, which sees the room that rounding wastes.
+    """Big layers counted in whole units.
 
     `least_work[v]` is the least work of any set of layers with v units or more.
     """
 
     left: Floats
     least_work: Floats
+    smallest: float
+
+    @classmethod
+    def counting(cls, counts: Floats, work: Floats) -> "Units":
+        return cls(remaining(counts), _least_work(counts, work), float(counts[counts > 0].min()))
 
     @classmethod
     def candidates(cls, work: Work, devices: int) -> list["Units"]:
@@ -78,7 +83,7 @@ class Units:
             counts = np.floor(work.amounts / unit + 0.02)
             if counts.sum() > 6 * devices or len(found) == _MOST_UNITS:
                 break
-            found.append(cls(remaining(counts), _least_work(counts, work.amounts)))
+            found.append(cls.counting(counts, work.amounts))
         return found
 
     def fitting(self, work: Floats) -> Floats:

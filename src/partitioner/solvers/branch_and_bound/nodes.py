@@ -11,8 +11,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from partitioner.graph import NOBODY, Bools, Floats, Ints
-from partitioner.solvers.branch_and_bound.cuts import EMPTY_BYTES
-from partitioner.solvers.branch_and_bound.target import Target
+from partitioner.solvers.branch_and_bound.cuts import EMPTY_BYTES, Cuts
+from partitioner.solvers.branch_and_bound.space import Space
 
 # A device has no stage yet, is promised another stage, or has had its last.
 FRESH, OPEN, CLOSED = 0, 1, 2
@@ -66,23 +66,23 @@ def _join_padded(arrays: Sequence[NDArray[Any]]) -> NDArray[Any]:
     return np.concatenate(arrays, axis=-1)
 
 
-def root(target: Target) -> Nodes:
+def root(space: Space, cuts: Cuts, has_links: bool, has_channel: bool) -> Nodes:
     """The empty plan, with any input that is also an output already sent to the sink."""
-    problem, graph = target.problem, target.problem.graph
+    problem, graph = space.problem, space.problem.graph
     source, sink, devices = problem.source, problem.sink, problem.device_count
-    slots = len(target.cuts.born)
-    memory_rows = 0 if target.space.working is None else devices
+    slots = len(cuts.born)
+    memory_rows = 0 if space.working is None else devices
     load, held = np.zeros((devices, 1)), np.zeros((slots, devices, 1), bool)
     held[:, source] = True
     sent = np.zeros((slots, 1), bool)
     seconds = 0.0
     if source != sink and NOBODY not in (source, sink):
         size = np.maximum(graph.tensor_bytes[graph.is_input & graph.is_output], EMPTY_BYTES).sum()
-        seconds = size * target.space.link_cost[source, sink]
+        seconds = size * space.link_cost[source, sink]
         load[[source, sink], 0] = size * problem.copy_cost[[source, sink]]
-        sent = target.cuts.goes_to_sink[:, :1]
+        sent = cuts.goes_to_sink[:, :1]
         held[:, sink] = sent
-    entries = int(target.has_links and seconds > 0)
+    entries = int(has_links and seconds > 0)
     return Nodes(
         parent=np.array([NOBODY]),
         position=np.array([0]),
@@ -95,7 +95,7 @@ def root(target: Target) -> Nodes:
         held=held,
         copied_out=sent,
         harmless=np.zeros((slots, 1), bool),
-        channel=np.array([seconds * target.has_channel]),
+        channel=np.array([seconds * has_channel]),
         links=np.full((entries, 1), source * devices + sink, np.int32),
         link_seconds=np.full((entries, 1), seconds),
         peak=np.array([max(seconds, load.max())]),

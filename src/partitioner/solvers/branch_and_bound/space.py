@@ -25,6 +25,7 @@ class Space:
     link_cost: Floats  # seconds a byte, sender × receiver
     best_link: Floats  # the lowest and highest cost from each device to another
     worst_link: Floats
+    crossing_cost: Floats  # the least seconds of some resource for a byte to enter or leave
     most_traffic: float  # bytes that no link, or the channel, can exceed in any plan
     handed_on: Floats  # bytes that layer p - 1 makes for layer p
     output_bytes: Floats  # what each layer must send to the sink
@@ -36,15 +37,16 @@ class Space:
     twin_after: Ints
 
     @classmethod
-    def build(cls, problem: Problem, options: Options) -> "Space":
+    def build(cls, problem: Problem, options: Options, work: Work | None = None) -> "Space":
         graph, layers, devices = problem.graph, problem.layer_count, problem.device_count
         stages = layers if options.max_splits is None else min(layers, options.max_splits + 1)
         if not options.reuse or devices == 1:
             stages = min(stages, devices)
-        cuts, work = Cuts.build(problem), Work.build(problem)
+        cuts, work = Cuts.build(problem), work or Work.build(problem)
 
         link_cost = np.full((devices, devices), NO_LINK)
         np.divide(1, problem.bandwidth, link_cost, where=problem.bandwidth > 0)
+        best_link = (link_cost + np.diag(np.full(devices, NO_LINK))).min(axis=1)
         wire = np.maximum(graph.tensor_bytes, EMPTY_BYTES) * ~graph.is_constant
         to_sink = graph.is_output & (problem.sink != NOBODY)
         made = to_sink & (graph.producer != NOBODY)
@@ -70,7 +72,8 @@ class Space:
             work=work,
             units=Units.candidates(work, devices),
             link_cost=link_cost,
-            best_link=(link_cost + np.diag(np.full(devices, NO_LINK))).min(axis=1),
+            best_link=best_link,
+            crossing_cost=np.maximum(best_link, problem.copy_cost),
             worst_link=link_cost.max(axis=1),
             most_traffic=float(fetched + wire[to_sink].sum()),
             handed_on=(cuts.wire_bytes * direct).sum(axis=0),

@@ -3,18 +3,24 @@
 import numpy as np
 
 from partitioner.graph import NOBODY, Floats, Ints
+from partitioner.solvers.branch_and_bound.nodes import root
 from partitioner.solvers.branch_and_bound.space import Space
+from partitioner.solvers.branch_and_bound.welding import welded_out
 
 # The search allows this much over the target, so that rounding never prunes a plan that meets it.
 _ROUNDING = 1 + 1e-10
 
 
 class Target:
-    """Arrays of device × position unless they say otherwise."""
+    """Arrays of device × position unless they say otherwise.
 
-    def __init__(self, space: Space, period: float, reuse: bool) -> None:
+    A `thorough` target also has the bounds that are too dear to set up for a narrow attempt.
+    """
+
+    def __init__(self, space: Space, period: float, reuse: bool, thorough: bool) -> None:
         problem = space.problem
         self.space, self.problem, self.reuse = space, problem, reuse
+        self.thorough = thorough
         self.limit = limit = period * _ROUNDING
         self.has_copies = bool(problem.copy_cost.any())
         links_bind = space.most_traffic * space.worst_link.max() > limit
@@ -26,12 +32,15 @@ class Target:
         # With copies or a channel, moving a cut changes what other devices and links must bear.
         self.further_is_better = not (self.has_copies or self.has_channel)
 
-        self.time_before = self._sums_before(problem.allowed_times)
-        to_sink = space.link_cost[:, problem.sink, None] * (problem.sink != NOBODY)
-        self.sink_time_before = self._sums_before(to_sink * space.output_bytes)
+        self.welded = welded_out(space, limit) if thorough else np.zeros(problem.times.shape, bool)
+        self.time_before = self._sums_before(np.where(self.welded, np.inf, problem.allowed_times))
+        self.sink_time_before = np.zeros_like(self.time_before)
+        if problem.sink != NOBODY:
+            to_sink = space.link_cost[:, problem.sink, None] * space.output_bytes
+            self.sink_time_before = self._sums_before(to_sink)
 
         # At a split, what the last layer makes for the next one crosses a link of both devices.
-        passable = space.best_link[:, None] * space.handed_on <= limit
+        passable = space.crossing_cost[:, None] * space.handed_on <= limit
         self.passable_before: Ints = np.cumsum(passable, axis=1) - passable
         self.passable_before += np.append(0, np.cumsum(passable.sum(axis=1))[:-1])[:, None]
         self.passable_positions = np.nonzero(passable)[1]
@@ -41,16 +50,24 @@ class Target:
         harmless = space.worst_link[:, None] * self.cuts.wire_bytes.sum(axis=0) <= limit
         self.last_harmless = np.maximum.accumulate((harmless & passable) * position, axis=1)
 
-        spare = np.broadcast_to((limit - problem.overhead)[:, None], passable.shape)
+        # It is also copied, by the stage that ends there and by the one that starts.
+        copying = problem.copy_cost[:, None] * space.handed_on
+        self._time_to_end = self.time_before
+        if self.has_copies:
+            ending = (self.time_before + copying)[:, ::-1]
+            self._time_to_end = np.minimum.accumulate(ending, axis=1)[:, ::-1].copy()
+        spare = (limit - problem.overhead)[:, None] - copying
         furthest = self.reach(position, spare, problem.memory[:, None])
         self.longest_stage = np.where(passable, np.maximum(furthest, position), position)
         self.earliest_start = self._earliest_starts()
+        self.start = root(space, self.cuts, self.has_links, self.has_channel)
 
     def reach(self, start: Ints, seconds: Floats, memory: Floats) -> Ints:
         """How far a stage from each start can go on each device, with so much time and memory."""
         ends = np.empty(seconds.shape, np.intp)
         for device, before in enumerate(self.time_before):
-            ends[device] = before.searchsorted(before[start] + seconds[device], "right")
+            latest = before[start] + seconds[device]
+            ends[device] = self._time_to_end[device].searchsorted(latest, "right")
         if self.space.working is not None:
             weights = self.space.weights_before
             np.minimum(ends, weights.searchsorted(weights[start] + memory, "right"), out=ends)

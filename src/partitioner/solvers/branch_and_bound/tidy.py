@@ -2,8 +2,9 @@
 
 import numpy as np
 
+from partitioner.graph import Floats
 from partitioner.predict.baseline import value_of
-from partitioner.problem import Layout
+from partitioner.problem import Layout, Problem
 from partitioner.solvers.run import Run
 
 _TIE = 1 + 1e-12
@@ -11,24 +12,34 @@ _TIE = 1 + 1e-12
 
 def drop_needless_stages(run: Run) -> None:
     """Hand stages to a neighbour's device while that keeps every limit and the period."""
-    while run.best is not None and (simpler := _without_one_stage(run, run.best)):
-        run.best, run.value = simpler
+    stage = unchanged = 0
+    seconds = None
+    while run.best is not None and unchanged < len(run.best.devices) and run.may_finish_up():
+        seconds = _stage_seconds(run.problem, run.best) if seconds is None else seconds
+        stage %= len(run.best.devices)
+        if _hand_over(run, run.best, stage, seconds):
+            seconds, unchanged = None, 0
+        else:
+            stage, unchanged = stage + 1, unchanged + 1
 
 
-def _without_one_stage(run: Run, layout: Layout) -> tuple[Layout, float] | None:
-    problem, devices = run.problem, layout.devices
+def _stage_seconds(problem: Problem, layout: Layout) -> Floats:
     starts = np.flatnonzero(np.diff(layout.stage_of, prepend=-1))
-    seconds = np.add.reduceat(problem.allowed_times, starts, axis=1)
-    load = np.bincount(devices, seconds[devices, np.arange(len(devices))], problem.device_count)
-    for stage in range(len(devices)):
-        for device in devices[max(stage - 1, 0) : stage + 2]:
-            # Compute time alone rules out most moves, and costs no pricing.
-            if device == devices[stage] or load[device] + seconds[device, stage] > run.value * _TIE:
-                continue
+    seconds: Floats = np.add.reduceat(problem.allowed_times, starts, axis=1)
+    return seconds
+
+
+def _hand_over(run: Run, layout: Layout, stage: int, seconds: Floats) -> bool:
+    devices = layout.devices
+    for device in devices[max(stage - 1, 0) : stage + 2]:
+        # Compute time alone rules out most moves, and costs no pricing.
+        load = seconds[device, devices == device].sum() + seconds[device, stage]
+        if device != devices[stage] and load <= run.value * _TIE:
             merged = Layout.of_placement(
                 np.where(layout.stage_of == stage, device, layout.placement)
             )
-            value = value_of(problem, merged, "throughput")
+            value = value_of(run.problem, merged, "throughput")
             if value <= run.value * _TIE:
-                return merged, value
-    return None
+                run.best, run.value = merged, value
+                return True
+    return False
