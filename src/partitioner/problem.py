@@ -150,12 +150,25 @@ def _end(network: Network, name: str | None, place: str) -> int:
         return NOBODY if name is None else checks.lookup(network._device_index, name, "device")
 
 
+def _refuse_near_misses(network: Network, kinds: set[str]) -> None:
+    """A slip of case or spacing would otherwise swap measured times for FLOPs without a word."""
+    plain = {"".join(kind.casefold().split()): kind for kind in sorted(kinds)}
+    for device in network.devices:
+        near = plain.get("".join(device.kind.casefold().split()))
+        if near is not None and device.kind not in kinds:
+            raise InputError(
+                f"device {device.name!r} has the kind {device.kind!r}, but the model is measured "
+                f"on kind {near!r}. Did you mean {near!r}?"
+            )
+
+
 def _layer_times(model: Model, network: Network) -> tuple[Floats, Bools]:
     kinds = set[str]().union(*(layer.seconds for layer in model.layers))
     by_kind = {
         kind: np.array([layer.seconds.get(kind, np.nan) for layer in model.layers])
         for kind in kinds & {device.kind for device in network.devices}
     }
+    _refuse_near_misses(network, kinds)
     unmeasured = np.full(len(model.layers), np.nan)
     seconds = np.array([by_kind.get(device.kind, unmeasured) for device in network.devices])
     rates = np.array([device.rate for device in network.devices], float)

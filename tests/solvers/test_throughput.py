@@ -1,13 +1,20 @@
 """Branch and bound against brute force, on small problems that mix every option."""
 
 import math
+import time
+from contextlib import contextmanager
 from dataclasses import replace
 
+import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 import partitioner as pt
+from partitioner.solvers.branch_and_bound import attempt, driver
+from partitioner.solvers.branch_and_bound.space import Space
+from partitioner.solvers.branch_and_bound.target import Target
+from partitioner.solvers.run import Run
 from tests import oracle
 from tests.strategies import problems, random_problem, worked_example
 
@@ -51,9 +58,54 @@ def assert_matches_brute_force(case, gap=0):
         assert_sound(plan, case, best[0], gap)
 
 
+@contextmanager
+def as_on_a_hard_problem(frontier):
+    """Small problems end before the dear bounds and the depth-first search begin; so force them."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(driver, "_FIRST_WIDTH", 1)
+        patch.setattr(driver, "_THOROUGH_WIDTH", 1)
+        patch.setattr(attempt, "_MOST_NODES", frontier)
+        patch.setattr(attempt, "_BATCH_BYTES", 1)
+        yield
+
+
 @given(problems())
 def test_the_optimum_is_that_of_brute_force(case):
     assert_matches_brute_force(case)
+
+
+@given(problems(), st.sampled_from([2, 100]))
+def test_so_is_that_of_the_search_for_hard_problems(case, frontier):
+    with as_on_a_hard_problem(frontier):
+        assert_matches_brute_force(case)
+
+
+@pytest.mark.parametrize(
+    "features", ["big_layer", "big_layer mixed_devices", "mixed_links skips", "copies fan_out"]
+)
+def test_no_bound_rules_out_a_target_that_brute_force_meets(features):
+    # A search that finds the optimum early hides a bound that is too strong; this cannot.
+    for seed in range(25):
+        case = random_problem(f"{features}{seed}", 6, 3, {*features.split(), "fractions"})
+        assert_optimum_is_found_as_a_target(case)
+
+
+@given(problems())
+def test_nor_does_one_with_any_other_mix_of_options(case):
+    assert_optimum_is_found_as_a_target(case)
+
+
+def assert_optimum_is_found_as_a_target(case):
+    best = case.brute_force()
+    if best is None or not best[0]:
+        return
+    plan = case.solve()
+    run = Run(plan._problem, plan._options, "throughput", time.perf_counter(), lambda _: None)
+    space = Space.build(run.problem, run.options)
+    with np.errstate(over="ignore"):
+        for period, exists in ((best[0], True), (best[0] * (1 - 1e-8), False)):
+            target = Target(space, period, space.reuse, True, run.checkpoint)
+            assert (attempt.Attempt(run, target, None).find() is not None) == exists
 
 
 @pytest.mark.parametrize(

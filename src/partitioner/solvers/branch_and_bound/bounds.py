@@ -82,7 +82,7 @@ class Capacity:
             later = room[measure.later_device] - each * measure.stages_before
             later = np.minimum(np.maximum(later, 0.0), each * measure.stages_within)
             gains, second = np.vstack([first, later]), later[measure.second_row]
-        gains = np.ascontiguousarray(gains.T)
+        gains = gains.T.copy()
         gains.sort()
         best_gains = np.zeros((len(nodes), gains.shape[1] + 1))
         np.cumsum(gains[:, ::-1], axis=1, out=best_gains[:, 1:])

@@ -29,6 +29,7 @@ def search(run: Run) -> None:
         work = Work.build(run.problem)
         run.raise_bound(period_bound(run.problem, work))
         offer_balanced_plan(run)
+        run.checkpoint()
         space = Space.build(run.problem, run.options, work)
         with np.errstate(over="ignore"):
             _Driver(run, space).close_the_gap()
@@ -58,7 +59,7 @@ class _Driver:
 
     def close_the_gap(self) -> None:
         run, width = self._run, _FIRST_WIDTH
-        if self._space.reuse:
+        if self._space.reuse:  # plans without reuse are far fewer, and often close to the best
             self._bisect(width, reuse=False)
         while not run.proved and width <= widest_frontier(self._space):
             self._bisect(width, self._space.reuse)
@@ -69,6 +70,7 @@ class _Driver:
             self._bisect(None, self._space.reuse)
 
     def _bisect(self, width: int | None, reuse: bool) -> None:
+        """Aim just under the best plan. While that succeeds, halve the range below it too."""
         run = self._run
         if run.best is None and not self.attempt(self._space.horizon, width, reuse):
             return
@@ -103,7 +105,9 @@ class _Driver:
         """Whether it found a better plan. A complete attempt that fails raises the bound."""
         run = self._run
         run.checkpoint()
-        target = Target(self._space, period, reuse, width is None or width >= _THOROUGH_WIDTH)
+        thorough = width is None or width >= _THOROUGH_WIDTH
+        target = Target(self._space, period, reuse, thorough, run.checkpoint)
+        run.checkpoint()
         attempt = Attempt(run, target, width, only_for_proof)
         layout = attempt.find()
         if layout is not None:
@@ -121,5 +125,6 @@ class _Driver:
         with suppress(OutOfTime):
             self._run.checkpoint()
             space = Space.build(problem, options)
-            return Attempt(self._run, Target(space, space.horizon, space.reuse, False), 256).find()
+            target = Target(space, space.horizon, space.reuse, False, self._run.checkpoint)
+            return Attempt(self._run, target, 256).find()
         return None

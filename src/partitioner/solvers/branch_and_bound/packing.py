@@ -12,27 +12,28 @@ from partitioner.solvers.branch_and_bound.measures import Units
 
 _MOST_SIZES = 16
 _MOST_FILLINGS = 20_000
-_MOST_ROUNDS = 40
+_MOST_ROWS = 100
+_MANY = 4
 _FINEST_UNIT = 120
 
 
 def tightest_units(work: Floats, rooms: Floats) -> Units | None:
     """`work` is each layer's, and `rooms` the most work that each usable device can take."""
     sizes, numbers, fillings = _fillings(work, rooms)
-    if not len(sizes):
-        return None
+    if not len(sizes) or sizes[0] * _MANY < np.median(rooms):
+        return None  # where every device takes many layers, rounding wastes little
     kinds, members = np.unique(rooms, return_counts=True)
     fits = (fillings @ sizes)[:, None] <= kinds
     # Unknowns: a value for each size, then the most value that each kind of device can hold.
     gains = np.append(numbers, np.zeros(len(kinds)))
     rows = [np.append(np.zeros(len(sizes)), members), *np.eye(len(gains))[: len(sizes)]]
     limits = [1.0] + [2.0] * len(sizes)
-    for _ in range(_MOST_ROUNDS):
+    while True:
         solution = maximise(gains, np.array(rows), np.array(limits))
         values, held = solution[: len(sizes)], solution[len(sizes) :]
         worth = (fillings @ values)[:, None] * fits
         exceeded = np.flatnonzero(worth.max(axis=0) > held + 1e-9)
-        if not len(exceeded):
+        if not len(exceeded) or len(rows) + len(exceeded) > _MOST_ROWS:
             break
         for kind in exceeded:
             rows.append(np.append(fillings[worth[:, kind].argmax()], -np.eye(len(kinds))[kind]))

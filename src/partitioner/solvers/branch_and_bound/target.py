@@ -1,5 +1,7 @@
 """Tables for one question: is there a plan whose period is at most this target?"""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from partitioner.graph import NOBODY, Floats, Ints
@@ -17,7 +19,14 @@ class Target:
     A `thorough` target also has the bounds that are too dear to set up for a narrow attempt.
     """
 
-    def __init__(self, space: Space, period: float, reuse: bool, thorough: bool) -> None:
+    def __init__(
+        self,
+        space: Space,
+        period: float,
+        reuse: bool,
+        thorough: bool,
+        checkpoint: Callable[[], None],
+    ) -> None:
         problem = space.problem
         self.space, self.problem, self.reuse = space, problem, reuse
         self.thorough = thorough
@@ -39,6 +48,7 @@ class Target:
             to_sink = space.link_cost[:, problem.sink, None] * space.output_bytes
             self.sink_time_before = self._sums_before(to_sink)
 
+        checkpoint()
         # At a split, what the last layer makes for the next one crosses a link of both devices.
         passable = space.crossing_cost[:, None] * space.handed_on <= limit
         self.passable_before: Ints = np.cumsum(passable, axis=1) - passable
@@ -47,6 +57,7 @@ class Target:
         position = np.arange(problem.layer_count + 1)
         self.last_passable = np.maximum.accumulate(passable * position, axis=1)
 
+        checkpoint()
         harmless = space.worst_link[:, None] * self.cuts.wire_bytes.sum(axis=0) <= limit
         self.last_harmless = np.maximum.accumulate((harmless & passable) * position, axis=1)
 
@@ -56,8 +67,10 @@ class Target:
         if self.has_copies:
             ending = (self.time_before + copying)[:, ::-1]
             self._time_to_end = np.minimum.accumulate(ending, axis=1)[:, ::-1].copy()
+        checkpoint()
         spare = (limit - problem.overhead)[:, None] - copying
         furthest = self.reach(position, spare, problem.memory[:, None])
+        checkpoint()
         self.longest_stage = np.where(passable, np.maximum(furthest, position), position)
         self.earliest_start = self._earliest_starts()
         self.start = root(space, self.cuts, self.has_links, self.has_channel)

@@ -25,12 +25,13 @@ _POOL = 12
 def search(run: Run) -> None:
     problem = run.problem
     offer_first_plans(run)
+    run.raise_bound(problem.allowed_times.min(axis=0).sum() / problem.device_count * (1 - 1e-12))
     run.checkpoint()
-    structure = find_structure(problem)
     single_split.search(run)
     run.checkpoint()
+    structure = find_structure(problem, run.checkpoint)
     with suppress(NoPlanError):
-        run.offer(fused(problem, allocate(problem, structure)[0]))
+        run.offer(fused(problem, allocate(problem, structure, run.checkpoint)[0]))
     run.raise_bound(latency_bound(problem, structure, run.checkpoint))
     min_cut.search(run)
 

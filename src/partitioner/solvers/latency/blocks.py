@@ -4,7 +4,7 @@ A point is a layer that every path crosses. What lies between two points is a bl
 connected parts are its branches. Inputs start at a virtual fork; outputs meet in a virtual join.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from itertools import accumulate
 
@@ -39,12 +39,14 @@ class Structure:
     sections: list[Section]
 
 
-def find_structure(problem: Problem) -> Structure:
+def find_structure(problem: Problem, checkpoint: Callable[[], None] = lambda: None) -> Structure:
     graph = problem.graph
     work = problem.times.min(axis=0).tolist()
-    trunk = _trunk(graph, work)
+    trunk = _trunk(graph, work, checkpoint)
     included, entries = list(trunk), set[int]()
-    trunk_sections = _sections(graph, [layer for layer, on in enumerate(trunk) if on], set())
+    trunk_sections = _sections(
+        graph, [layer for layer, on in enumerate(trunk) if on], set(), checkpoint
+    )
 
     # What joins the trunk from outside is a branch of a first block if it enters at one point, and
     # either hides no block or is a tower in its own right. Anything else is a side input.
@@ -77,13 +79,14 @@ def find_structure(problem: Problem) -> Structure:
 
     main = [layer for layer, on in enumerate(included) if on]
     side = [layer for layer, on in enumerate(included) if not on]
-    return Structure(side, _sections(graph, main, entries))
+    return Structure(side, _sections(graph, main, entries, checkpoint))
 
 
-def _trunk(graph: Graph, work: Sequence[float]) -> list[bool]:
+def _trunk(graph: Graph, work: Sequence[float], checkpoint: Callable[[], None]) -> list[bool]:
     """Which layers descend from the start of the longest path, by work and then by length."""
     longest = [(0.0, 0)] * graph.layer_count
     for layer in reversed(range(graph.layer_count)):
+        checkpoint()
         seconds, steps = max((longest[after] for after in graph.successors[layer]), default=(0, 0))
         longest[layer] = (seconds + work[layer], steps + 1)
     trunk = [False] * graph.layer_count
@@ -93,7 +96,9 @@ def _trunk(graph: Graph, work: Sequence[float]) -> list[bool]:
     return trunk
 
 
-def _sections(graph: Graph, layers: list[int], entries: set[int]) -> list[Section]:
+def _sections(
+    graph: Graph, layers: list[int], entries: set[int], checkpoint: Callable[[], None]
+) -> list[Section]:
     """In a topological order, a layer is a point exactly when no edge jumps over it."""
     members = set(layers)
     furthest = max(
@@ -103,6 +108,7 @@ def _sections(graph: Graph, layers: list[int], entries: set[int]) -> list[Sectio
     )
     sections, fork, between = [], NOBODY, list[int]()
     for layer in layers:
+        checkpoint()
         if furthest <= layer:
             sections.append(Section(fork, _connected_parts(graph, between), layer))
             fork, between = layer, []

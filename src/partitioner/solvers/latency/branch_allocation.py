@@ -3,7 +3,7 @@
 The four rules are numbered as in `docs/latency.md`.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -35,7 +35,9 @@ def search(run: Run) -> None:
     run.offer(layout)
 
 
-def allocate(problem: Problem, structure: Structure) -> tuple[Layout, Allocation]:
+def allocate(
+    problem: Problem, structure: Structure, checkpoint: Callable[[], None] = lambda: None
+) -> tuple[Layout, Allocation]:
     host = _choose_host(problem)
     allocator = _Allocator(problem, host)
     points = [section.join for section in structure.sections[:-1]]
@@ -43,6 +45,7 @@ def allocate(problem: Problem, structure: Structure) -> tuple[Layout, Allocation
 
     stages, blocks = [(host, list(structure.side))], []
     for section in structure.sections:
+        checkpoint()
         if section.branches:
             block, branch_stages = allocator.share_out(section)
             blocks.append(block)

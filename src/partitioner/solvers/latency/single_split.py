@@ -15,6 +15,7 @@ def search(run: Run) -> None:
         return
     splits, layer = _Splits(problem), np.arange(problem.layer_count)
     for first in range(problem.device_count):
+        run.checkpoint()
         bounds = splits.bounds(first)
         hopeful = np.flatnonzero(bounds < run.value)
         for cell in hopeful[np.argsort(bounds.flat[hopeful], kind="stable")].tolist():
