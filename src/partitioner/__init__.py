@@ -20,11 +20,12 @@ from partitioner.plan import Block, Load, Plan, Stage
 
 if _TYPE_CHECKING:
     from partitioner import onnx as onnx
+    from partitioner import runtime as runtime
 else:
 
     def __getattr__(name: str) -> object:
         # These need extras, so they load on first use and stay out of __all__.
-        if name in ("onnx",):
+        if name in ("onnx", "runtime"):
             return _import_module(f"{__name__}.{name}")
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
 

@@ -61,12 +61,9 @@ def _write_stages(plan: Plan, source: Source, trace: Trace, folder: Path) -> Ite
         inputs = [values[name] for name in stage.inputs]
         outputs = [*(values[name] for name in stage.outputs), *constants]
         proto = assemble(source, steps, inputs, [v.declaration() for v in outputs], constants)
-        stem = f"stage_{index + 1:03d}"
-        has_weights = _move_weights_out(source, proto, folder / f"{stem}.data")
-        (folder / f"{stem}.onnx").write_bytes(proto.SerializeToString())
-        weights = f"{stem}.data" if has_weights else None
+        file, weights = write_model(source, proto, folder, f"stage_{index + 1:03d}")
         names = tuple(value.name for value in outputs)
-        yield StageFile(f"{stem}.onnx", weights, stage.device, stage.inputs, names)
+        yield StageFile(file, weights, stage.device, stage.inputs, names)
 
 
 def _steps_of_layers(plan: Plan, trace: Trace) -> dict[str, list[Step]]:
@@ -83,6 +80,15 @@ def _steps_of_layers(plan: Plan, trace: Trace) -> dict[str, list[Step]]:
     if left := [step.label for step in trace.steps if not step.constant and step not in placed]:
         raise InputError(f"the plan's model lacks the nodes {listing(left)}; import the file again")
     return steps_of
+
+
+def write_model(
+    source: Source, proto: ModelProto, folder: Path, stem: str
+) -> tuple[str, str | None]:
+    """Write a copy of some of the source. Returns the names of its file and of any weights file."""
+    has_weights = _move_weights_out(source, proto, folder / f"{stem}.data")
+    (folder / f"{stem}.onnx").write_bytes(proto.SerializeToString())
+    return f"{stem}.onnx", f"{stem}.data" if has_weights else None
 
 
 def _move_weights_out(source: Source, proto: ModelProto, file: Path) -> bool:

@@ -1,0 +1,138 @@
+"""One device's share of a plan, inside its worker.
+
+Its stages take turns on one compute thread, as the cost model assumes. Everything else happens on
+the worker's event loop, so tensors travel while the next frame is computed.
+"""
+
+import asyncio
+import itertools
+import math
+import queue
+import statistics
+import threading
+import time
+from collections import defaultdict, deque
+from contextlib import suppress
+from dataclasses import dataclass, field
+from typing import Any
+
+from partitioner.onnx.sessions import Session
+from partitioner.runtime.link import Link
+from partitioner.runtime.messages import Failure, Parcel, StageSpec, Status, Tensors
+
+
+@dataclass(eq=False)
+class _Stage:
+    spec: StageSpec
+    session: Session
+    seconds: deque[float] = field(default_factory=lambda: deque(maxlen=101))
+
+
+class DeviceRunner:
+    def __init__(self, loop: asyncio.AbstractEventLoop) -> None:
+        self._loop = loop
+        self._stages: dict[int, _Stage] = {}
+        self.peers: dict[int, tuple[str, Any]] = {}  # a device name and an actor, by stage
+        self._links: defaultdict[str, Link] = defaultdict(Link)
+        self._sending: set[asyncio.Task[None]] = set()
+        self._gathering: defaultdict[tuple[int, int], Tensors] = defaultdict(dict)
+        self._ready: queue.PriorityQueue[tuple[float, int, Any]] = queue.PriorityQueue()
+        self._tickets = itertools.count()
+        self._floor, self._runs = 0, 0
+        self._running: int | None = None
+        self._news, self._has_news = Status(), asyncio.Event()
+        threading.Thread(target=self._compute, name="partitioner-stages", daemon=True).start()
+
+    def add(self, spec: StageSpec, session: Session) -> None:
+        self._stages[spec.index] = _Stage(spec, session)
+
+    def receive(self, parcel: Parcel) -> None:
+        """Hand tensors to every stage here that reads them, and queue those that are complete."""
+        if parcel.floor > self._floor:
+            self._floor = parcel.floor
+            for key in [key for key in self._gathering if key[0] < self._floor]:
+                del self._gathering[key]
+        if parcel.frame < self._floor:
+            return
+        for index, stage in self._stages.items():
+            needed = {x: parcel.tensors[x] for x in stage.spec.inputs if x in parcel.tensors}
+            if needed:
+                (inputs := self._gathering[parcel.frame, index]).update(needed)
+                if len(inputs) == len(stage.spec.inputs):
+                    del self._gathering[parcel.frame, index]
+                    # The order of the simulation, which keeps a reused device from running dry.
+                    urgency = parcel.frame + stage.spec.lag
+                    self._ready.put((urgency, next(self._tickets), (parcel.frame, stage, inputs)))
+
+    async def status(self, wait: float) -> Status:
+        """The news, after waiting up to so long for some."""
+        started = time.perf_counter()
+        with suppress(TimeoutError):
+            await asyncio.wait_for(self._has_news.wait(), wait)
+        self._has_news.clear()
+        news, self._news = self._news, Status()
+        news.runs, news.running = self._runs, self._running
+        news.sending_to = next((name for name, x in self._links.items() if x.under_way), None)
+        news.stage_seconds = {
+            index: statistics.median(stage.seconds)
+            for index, stage in self._stages.items()
+            if stage.seconds
+        }
+        news.link_seconds = {name: link.seconds_a_frame for name, link in self._links.items()}
+        news.processor_seconds = time.process_time()
+        news.waited = time.perf_counter() - started
+        return news
+
+    def close(self) -> None:
+        """Safe to call from any thread, and more than once."""
+        self._ready.put((-math.inf, next(self._tickets), None))
+        self._stages, self.peers = {}, {}
+        with suppress(RuntimeError):  # the loop has closed already
+            self._loop.call_soon_threadsafe(lambda: [task.cancel() for task in self._sending])
+
+    def _compute(self) -> None:
+        while (job := self._ready.get()[2]) is not None:
+            frame, stage, inputs = job
+            if frame < self._floor:
+                continue
+            self._running, started = stage.spec.index, time.perf_counter()
+            try:
+                feed = {name: value for name, value in inputs.items() if name}
+                outcome = stage.session.run(list(stage.spec.outputs), feed)
+            except Exception as error:  # onnxruntime's errors share no base class
+                outcome = error
+            self._running, seconds = None, time.perf_counter() - started
+            with suppress(RuntimeError):
+                self._loop.call_soon_threadsafe(self._pass_on, frame, stage, outcome, seconds)
+
+    def _pass_on(self, frame: int, stage: _Stage, outcome: Any, seconds: float) -> None:
+        spec = stage.spec
+        self._runs += 1
+        if isinstance(outcome, Exception):
+            self._fail(Failure(frame, spec.index, str(outcome)))
+            return
+        stage.seconds.append(seconds)
+        made = dict(zip(spec.outputs, outcome, strict=True))
+
+        def parcel(names: tuple[str, ...]) -> Parcel:
+            return Parcel(frame, self._floor, {name: made[name] for name in names})
+
+        self.receive(parcel(spec.outputs))
+        for target, names in spec.sends.items():
+            if target in self.peers:
+                task = self._loop.create_task(self._send(spec, *self.peers[target], parcel(names)))
+                self._sending.add(task)
+                task.add_done_callback(self._sending.discard)
+        if spec.results:
+            self._news.results.append(parcel(spec.results))
+            self._has_news.set()
+
+    async def _send(self, spec: StageSpec, device: str, actor: Any, parcel: Parcel) -> None:
+        try:
+            await self._links[device].send(actor.put, parcel)
+        except Exception as error:
+            self._fail(Failure(parcel.frame, spec.index, str(error), device))
+
+    def _fail(self, failure: Failure) -> None:
+        self._news.failures.append(failure)
+        self._has_news.set()

@@ -1,0 +1,54 @@
+"""The actor that measures one worker, and its links to the others."""
+
+import asyncio
+import time
+from typing import Any
+
+import numpy as np
+
+from partitioner.onnx.profiling import profile
+from partitioner.runtime.actors import Address, FileReceiver, handle
+from partitioner.runtime.link import Link
+from partitioner.runtime.messages import Parcel
+
+_PINGS = 9
+_SENDING_SECONDS = 1.0
+_PARCELS = 6
+_LARGEST_PARCEL = 4 * 2**20
+
+
+class ProbeActor(FileReceiver):
+    def layer_seconds(self, file: str, options: dict[str, Any]) -> list[float]:
+        model = profile(self._path(file), "here", threads=self._threads, progress=False, **options)
+        return [layer.seconds["here"] for layer in model.layers]
+
+    def aim(self, peer: Address) -> None:
+        self._peer = handle(ProbeActor, peer)
+
+    async def put(self, parcel: Parcel) -> None:
+        """Takes a parcel, and drops it."""
+
+    async def measure_link(self, timeout: float) -> tuple[float, float] | None:
+        """The goodput and the one-way delay to the peer, sending as a stage does.
+
+        None if the peer cannot be reached.
+        """
+        try:
+            delay = min([await self._send(0, 1, timeout) for _ in range(_PINGS)]) / 2
+            size, parcels = 2**14, _PARCELS
+            # Short bursts overstate a link, so grow the load until it lasts.
+            while (seconds := await self._send(size, parcels, timeout)) < _SENDING_SECONDS:
+                growth = min(1.3 * _SENDING_SECONDS / seconds, 16)
+                total = size * parcels * growth
+                size = min(int(total / _PARCELS), _LARGEST_PARCEL)
+                parcels = round(total / size)
+        except OSError:
+            return None
+        return size * parcels / seconds, delay
+
+    async def _send(self, size: int, parcels: int, timeout: float) -> float:
+        data = np.frombuffer(np.random.default_rng(0).bytes(size), np.uint8)  # incompressible
+        link, started = Link(), time.perf_counter()
+        sends = (link.send(self._peer.put, Parcel(i, 0, {"data": data})) for i in range(parcels))
+        await asyncio.wait_for(asyncio.gather(*sends), timeout)
+        return time.perf_counter() - started

@@ -1,0 +1,137 @@
+"""Plans at work: two stages on two cores, and predictions across rate-limited links.
+
+`cores` needs two idle cores. `links` needs Linux, root and iproute2: it makes two network
+namespaces joined by a veth pair, and starts Dask in them with the commands of docs/deployment.md.
+"""
+
+import argparse
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager
+from itertools import repeat
+from pathlib import Path
+from statistics import median
+
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+
+import onnxruntime
+from distributed import Client
+
+import partitioner as pt
+from tests.benchmarks.onnx_models import LIGHT
+from tests.benchmarks.report import markdown_table
+from tests.onnx_io.building import frame_for
+from tests.runtime.commands import dask_processes
+
+MODEL = LIGHT / "light_vgg19.onnx"
+HOSTS = {"left": "10.77.0.1", "right": "10.77.0.2"}
+LIMIT = "tc qdisc replace dev wire root tbf rate {}mbit burst 32kb latency 200ms"
+SCHEDULER = f"tcp://{HOSTS['left']}:8786"
+
+
+def run(plan, client=None, frames=40):
+    with pt.runtime.Pipeline(plan, MODEL, client) as pipeline:
+        for _ in pipeline.map(repeat(frame_for(plan.model), frames)):
+            pass
+        return pipeline.report()
+
+
+def plain_rate(model, copies, frames=12):
+    """Frames a second from whole models on one thread each, with no Dask."""
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads, options.log_severity_level = 1, 3
+    sessions = [onnxruntime.InferenceSession(MODEL, options) for _ in range(copies)]
+    frame = frame_for(model)
+
+    def work(session):
+        session.run(None, frame)
+        start = time.perf_counter()
+        for _ in range(frames):
+            session.run(None, frame)
+        return frames / (time.perf_counter() - start)
+
+    with ThreadPoolExecutor(copies) as threads:
+        return sum(threads.map(work, sessions))
+
+
+def cores():
+    os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[:2])
+    model = pt.onnx.profile(MODEL, "core", threads=1, runs=10, progress=False)
+    plan = pt.solve(model, pt.Network.uniform(2, None, "10 Gbit/s", kind="core"), reuse=False)
+    rounds = [(plain_rate(model, 1), run(plan).throughput, plain_rate(model, 2)) for _ in range(3)]
+    names = ("One device", "Two stages on Dask", "Two whole copies, no Dask")
+    rows = [
+        [name, f"{median(r[i] for r in rounds):.2f}", f"{median(r[i] / r[0] for r in rounds):.2f}×"]
+        for i, name in enumerate(names)
+    ]
+    print(markdown_table(["VGG-19", "Frames/s", "Speed-up"], rows))
+
+
+def inside(namespace):
+    return ["ip", "netns", "exec", namespace]
+
+
+@contextmanager
+def two_hosts():
+    spaces = {name: f"partitioner-{os.getpid()}-{name}" for name in HOSTS}
+    with ExitStack() as stack:
+        for space in spaces.values():
+            subprocess.run(["ip", "netns", "add", space], check=True)
+            stack.callback(subprocess.run, ["ip", "netns", "delete", space])
+        pair = f"link add wire type veth peer name wire netns {spaces['right']}"
+        subprocess.run(["ip", "-n", spaces["left"], *pair.split()], check=True)
+        for name, space in spaces.items():
+            for command in (
+                f"addr add {HOSTS[name]}/24 dev wire",
+                "link set wire up",
+                "link set lo up",
+            ):
+                subprocess.run(["ip", "-n", space, *command.split()], check=True)
+        yield spaces
+
+
+def links():
+    print(
+        markdown_table(["Link", "Goodput", "Plan", "Bottleneck", "Predicted", "Measured", "Error"])
+    )
+    with two_hosts() as spaces, tempfile.TemporaryDirectory() as folder:
+        hosts = {name: (HOSTS[name], inside(space)) for name, space in spaces.items()}
+        with dask_processes(SCHEDULER, hosts, Path(folder)):
+            for megabits in (100, 20):
+                limit = LIMIT.format(megabits)
+                for space in spaces.values():
+                    subprocess.run([*inside(space), *limit.split()], check=True)
+                script = [sys.executable, "-m", __spec__.name, "script", str(megabits)]
+                subprocess.run([*inside(spaces["left"]), *script], check=True)
+
+
+def script(megabits):
+    """What a user would run on the left board."""
+    with Client(SCHEDULER) as client:
+        client.wait_for_workers(2, timeout=60)
+        model, network = pt.runtime.measure(client, MODEL, runs=8, progress=False)
+        ends = {"source": "left", "sink": "left"}
+        best = pt.solve(model, network, **ends)
+        names = [layer.name for layer in model.layers]
+        cuts = [[("left", names[:i]), ("right", names[i:])] for i in range(1, len(names))]
+        plans = [pt.evaluate(model, network, stages, **ends) for stages in cuts]
+        link_bound = min((p for p in plans if p.bottleneck.kind == "link"), key=lambda p: p.period)
+        goodput = f"{network.links[0].bandwidth * 8e-6:.1f} Mbit/s"
+        for name, plan in (("best", best), ("link-bound", link_bound)):
+            report = run(plan, client)
+            rates = (f"{plan.throughput:.2f}", f"{report.throughput:.2f}")
+            error = f"{report.throughput / plan.throughput - 1:+.1%}"
+            cells = [f"{megabits} Mbit/s", goodput, name, report.bottleneck.kind, *rates, error]
+            print(f"| {' | '.join(cells)} |", flush=True)
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("part", choices=["cores", "links", "script"])
+    parser.add_argument("arguments", nargs="*", help=argparse.SUPPRESS)
+    chosen = parser.parse_args()
+    {"cores": cores, "links": links, "script": script}[chosen.part](*chosen.arguments)

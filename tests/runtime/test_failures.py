@@ -1,0 +1,83 @@
+"""Workers that die or freeze, and processes that must not outlive their script."""
+
+import signal
+import subprocess
+import sys
+
+import onnx
+import psutil
+import pytest
+
+import partitioner as pt
+from tests.onnx_io.building import assert_same_outputs, chain, frame_for, plan_for, run_whole
+
+PROTO = chain(6)
+WAYS = {"killed": signal.SIGKILL, "frozen": signal.SIGSTOP}
+
+
+@pytest.fixture(autouse=True)
+def _no_process_is_left():
+    before = set(psutil.Process().children())
+    yield
+    assert set(psutil.Process().children()) <= before
+
+
+def worker(name):
+    alive = [child for child in psutil.Process().children() if child.status() != "zombie"]
+    (found,) = (child for child in alive if name in child.cmdline())
+    return found
+
+
+def stream(plan, delivered, faults, count=40, **options):
+    """Check each output in turn, and signal workers after the frames named in `faults`."""
+    frames = [frame_for(plan.model, seed) for seed in range(count)]
+    with pt.runtime.Pipeline(plan, PROTO, timeout=4, **options) as pipeline:
+        for outputs in pipeline.map(frames):
+            assert_same_outputs(outputs, run_whole(PROTO, frames[len(delivered)]))
+            delivered.append(outputs)
+            if fault := faults.get(len(delivered)):
+                worker(fault[0]).send_signal(WAYS[fault[1]])
+        return pipeline.report()
+
+
+@pytest.mark.parametrize("way", WAYS)
+def test_a_lost_worker_is_named_with_the_first_frame_not_delivered(way):
+    plan, delivered = plan_for(pt.load_model(PROTO), lambda layer: layer // 3), []
+    with pytest.raises(pt.runtime.WorkerLostError, match="device 'd1'") as caught:
+        stream(plan, delivered, {10: ("d1", way)})
+    assert (caught.value.device, caught.value.frame) == ("d1", len(delivered))
+    assert f"first frame not delivered is frame {len(delivered)}" in str(caught.value)
+
+
+def test_replanning_twice_loses_repeats_and_reorders_nothing():
+    plan, delivered = plan_for(pt.load_model(PROTO), lambda layer: layer // 2), []
+    plan = pt.evaluate(plan.model, pt.Network.uniform(3, 1, 1e9), plan)
+    report = stream(
+        plan, delivered, {5: ("d1", "killed"), 20: ("d0", "frozen")}, on_failure="replan"
+    )
+    assert (len(delivered), report.lost) == (40, ("d1", "d0"))
+    assert set(report.plan.placement.values()) == {"d2"}
+
+
+def test_replanning_raises_if_nothing_fits():
+    plan = pt.solve(pt.load_model(PROTO), pt.Network.uniform(2, 1, 1e9, memory=1000))
+    with pytest.raises(pt.runtime.WorkerLostError, match=r"'d0'.*replanning failed.*too little"):
+        stream(plan, [], {3: ("d0", "killed")}, on_failure="replan")
+
+
+def test_workers_end_when_their_script_is_killed(tmp_path):
+    onnx.save(PROTO, tmp_path / "m.onnx")
+    script = """
+import partitioner as pt
+plan = pt.solve(pt.load_model("m.onnx"), pt.Network.uniform(2, 1, 1e9))
+pipeline = pt.runtime.Pipeline(plan, "m.onnx")
+input("ready\\n")
+"""
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+    with subprocess.Popen([sys.executable, "-c", script], cwd=tmp_path, **pipes) as process:
+        assert process.stdout.readline() == b"ready\n"
+        workers = psutil.Process(process.pid).children()
+        process.kill()
+    _, left = psutil.wait_procs(workers, timeout=3)
+    assert len(workers) == 2
+    assert all(each.status() == psutil.STATUS_ZOMBIE for each in left)

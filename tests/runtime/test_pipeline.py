@@ -1,0 +1,186 @@
+"""Plans on real worker processes, on loopback."""
+
+import gc
+import itertools
+import threading
+
+import numpy as np
+import onnx
+import psutil
+import pytest
+
+import partitioner as pt
+from partitioner.runtime.local import local_client
+from tests.onnx_io.building import (
+    NETWORK,
+    assert_same_outputs,
+    build,
+    chain,
+    frame_for,
+    plan_for,
+    run_whole,
+)
+from tests.onnx_io.traits import TRAITS
+
+SKIPS = build(
+    """(float[1,64] x) => (float[1,64] y, float[1,64] b) {
+        f = Sin(x) a = MatMul(f, u) b = MatMul(f, v) c = MatMul(a, v) y = Sum(c, b, f) }""",
+    u=(64, 64),
+    v=(64, 64),
+)
+LOOKUP = build(
+    "(int64[1] i) => (float[1,8] y) { j = Abs(i) e = Gather(table, j) y = Sin(e) }", table=(4, 8)
+)
+
+
+@pytest.fixture(scope="module")
+def client():
+    with local_client(["d0", "d1", "d2"], 3) as started:
+        yield started
+
+
+def spread(proto, devices=(0, 1, 2), **options):
+    return plan_for(pt.load_model(proto, **options), lambda layer: devices[layer % len(devices)])
+
+
+def assert_runs(plan, proto, client, count=12):
+    frames = [frame_for(plan.model, seed) for seed in range(count)]
+    with pt.runtime.Pipeline(plan, proto, client) as pipeline:
+        for frame, outputs in zip(frames, pipeline.map(frames), strict=True):
+            assert_same_outputs(outputs, run_whole(proto, frame))
+    return pipeline.report()
+
+
+@pytest.mark.parametrize(
+    "devices",
+    [(0, 0, 0, 0, 0), (0, 1, 1, 1, 2), (0, 1, 0, 1, 0), (0, 1, 2, 1, 2)],
+    ids=["one stage", "a skip over a stage", "reuse", "two stages of a device read one tensor"],
+)
+def test_outputs_equal_those_of_the_whole_model(devices, client):
+    report = assert_runs(plan := spread(SKIPS, devices), SKIPS, client)
+    used = {row["devices"] for row in report.links if row["predicted"]}
+    assert used == {load.devices for load in plan.loads if load.kind == "link"}
+
+
+def test_a_branch_plan(client):
+    slow = pt.Network.uniform(3, 1e3, 1e9)
+    plan = pt.solve(pt.load_model(SKIPS), slow, method="branch_allocation")
+    assert len(set(plan.blocks[0].assignment)) == 2
+    assert assert_runs(plan, SKIPS, client).in_flight == 1
+
+
+@pytest.mark.parametrize("name", ["mixed types and odd outputs", "size that depends on data"])
+def test_awkward_models(name, client):
+    trait = TRAITS[name]
+    assert_runs(spread(trait.proto, **trait.options), trait.proto, client, count=3)
+
+
+def test_a_chain_with_external_weights_needs_no_shared_disk(client, tmp_path):
+    onnx.save(chain(3, 600), tmp_path / "m.onnx", save_as_external_data=True, location="m.bin")
+    assert_runs(spread(tmp_path / "m.onnx"), tmp_path / "m.onnx", client)
+
+
+def test_an_endless_source_is_read_only_as_needed_and_a_consumer_may_stop_early(client):
+    plan, read, buffer = spread(chain(3)), [], np.zeros((1, 8), np.float32)
+
+    def camera():
+        for number in itertools.count():
+            read.append(number)
+            buffer[:] = number  # the same buffer every time
+            yield {"t0": buffer}
+
+    with pt.runtime.Pipeline(plan, chain(3), client, in_flight=4) as pipeline:
+        for number, outputs in enumerate(abandoned := pipeline.map(camera())):
+            assert len(read) <= number + 4
+            assert_same_outputs(outputs, run_whole(chain(3), {"t0": buffer * 0 + number}))
+            if number == 20:
+                break
+        (outputs,) = pipeline.map([frame := frame_for(plan.model)])
+        assert_same_outputs(outputs, run_whole(chain(3), frame))
+        with pytest.raises(pt.runtime.PipelineError, match="later call"):
+            next(abandoned)
+    with pytest.raises(pt.runtime.PipelineError, match="closed"):
+        pipeline.map([frame])
+
+
+def test_a_wrong_frame_is_named_after_the_frames_before_it(client):
+    plan, delivered = spread(chain(3)), []
+    frames = [frame_for(plan.model)] * 5 + [{"t0": np.zeros((1, 9), np.float32)}]
+    with (
+        pt.runtime.Pipeline(plan, chain(3), client) as pipeline,
+        pytest.raises(pt.InputError, match=r"frame 5, for stage 1 on device 'd0'.*\(1, 9\)"),
+    ):
+        delivered.extend(pipeline.map(frames))
+    assert len(delivered) == 5
+
+
+def test_a_failing_stage_is_named_and_the_pipeline_goes_on(client):
+    frames, delivered = [{"i": np.array([i])} for i in (0, 1, 99, 2)], []
+    with pt.runtime.Pipeline(spread(LOOKUP), LOOKUP, client) as pipeline:
+        with pytest.raises(pt.runtime.PipelineError, match=r"frame 2 .* stage 2 on device 'd1'"):
+            delivered.extend(pipeline.map(frames))
+        delivered.extend(pipeline.map(frames[3:]))
+    assert len(delivered) == 3
+
+
+def test_a_missing_worker_and_a_wrong_file_are_named_at_the_start(client):
+    plan = pt.solve(pt.load_model(LOOKUP), pt.Network([pt.Device("camera", 1)]))
+    with pytest.raises(pt.runtime.WorkerLostError, match=r"'camera'.*Connected: 'd\d'"):
+        pt.runtime.Pipeline(plan, LOOKUP, client, timeout=0.5)
+    with pytest.raises(pt.InputError, match="does not match"):
+        pt.runtime.Pipeline(plan, SKIPS, client)
+    with pytest.raises(pt.runtime.PipelineError, match=r"device 'd0'.*provider 'Abacus'"):
+        pt.runtime.Pipeline(spread(LOOKUP), LOOKUP, client, providers=["Abacus"])
+
+
+def test_the_report_finds_the_real_bottleneck(client):
+    proto = build(
+        "(float[256,512] x) => (float[1,1] y) { a = Neg(x) b = MatMul(a, u) c = MatMul(b, u) "
+        "d = MatMul(c, u) e = MatMul(d, u) y = ReduceMax(e) }",
+        u=(512, 512),
+    )
+    model = pt.load_model(proto)
+    # The plan believes that d1 is a million times faster than it is.
+    network = pt.Network([pt.Device("d0", 1e6), pt.Device("d1", 1e15)], 1e12)
+    plan = pt.evaluate(model, network, plan_for(model, lambda layer: min(layer, 1)))
+    with pt.runtime.Pipeline(plan, proto, client) as pipeline:
+        assert "No frame has finished" in str(pipeline.report())
+        list(pipeline.map([frame_for(model)] * 20))
+    report = pipeline.report()
+    assert report.frames == 20
+    assert [row["predicted"] for row in report.stages] == [x.seconds for x in plan.stages]
+    assert report.stages[1]["measured"] > report.stages[0]["measured"]
+    assert report.bottleneck.devices != ("d0",)
+    assert "(predicted: device d0)" in str(report)
+
+
+def test_memory_is_flat_over_5000_frames_and_closing_frees_the_workers(client):
+    proto = build("(float[16384] x) => (float[16384] y) { a = Neg(x) b = Abs(a) y = Add(a, b) }")
+    plan, sizes = spread(proto), []
+    processes = [psutil.Process(), *psutil.Process().children()]
+    with pt.runtime.Pipeline(plan, proto, client) as pipeline:
+        for number, _ in enumerate(pipeline.map(itertools.repeat(frame_for(plan.model), 5000))):
+            if number in (999, 4999):
+                gc.collect()
+                sizes.append(np.array([process.memory_info().rss for process in processes]))
+    assert (sizes[1] - sizes[0]).max() < 25 * 2**20  # keeping one tensor a frame would be 250 MiB
+    threads = client.run(lambda: [thread.name for thread in threading.enumerate()])
+    assert not any("partitioner-stages" in names for names in threads.values())
+
+
+def test_nothing_listens_or_connects_beyond_loopback(client):
+    with pt.runtime.Pipeline(plan := spread(SKIPS), SKIPS, client) as pipeline:
+        list(pipeline.map([frame_for(plan.model)]))
+        processes = [psutil.Process(), *psutil.Process().children()]
+        sockets = [each for process in processes for each in process.net_connections()]
+    assert {end.ip for each in sockets for end in (each.laddr, each.raddr) if end} == {"127.0.0.1"}
+
+
+def test_measure_gives_a_model_and_a_network_that_solve_and_run(client):
+    model, network = pt.runtime.measure(client, SKIPS, runs=2)
+    assert [device.name for device in network.devices] == [d.name for d in NETWORK.devices]
+    assert all(device.stage_overhead > 0 for device in network.devices)
+    assert all(link.bandwidth > 0 and link.delay > 0 for link in network.links)
+    plan = pt.solve(model, network)
+    assert "Times are measured." in str(plan)
+    assert_runs(plan, SKIPS, client, count=2)
