@@ -34,7 +34,13 @@ LOOKUP = build(
 
 
 @pytest.fixture(scope="module")
-def client():
+def earlier_addresses():
+    """Sockets that other tests left open, such as a download's."""
+    return {each.laddr for each in psutil.Process().net_connections()}
+
+
+@pytest.fixture(scope="module")
+def client(earlier_addresses):
     with local_client(["d0", "d1", "d2"], 3) as started:
         yield started
 
@@ -168,11 +174,12 @@ def test_memory_is_flat_over_5000_frames_and_closing_frees_the_workers(client):
     assert not any("partitioner-stages" in names for names in threads.values())
 
 
-def test_nothing_listens_or_connects_beyond_loopback(client):
+def test_nothing_listens_or_connects_beyond_loopback(client, earlier_addresses):
     with pt.runtime.Pipeline(plan := spread(SKIPS), SKIPS, client) as pipeline:
         list(pipeline.map([frame_for(plan.model)]))
         processes = [psutil.Process(), *psutil.Process().children()]
         sockets = [each for process in processes for each in process.net_connections()]
+    sockets = [each for each in sockets if each.laddr not in earlier_addresses]
     assert {end.ip for each in sockets for end in (each.laddr, each.raddr) if end} == {"127.0.0.1"}
 
 
