@@ -20,7 +20,7 @@ from tests.graphs import devices
 def nodes_to_rule_out(model, network, period, thorough):
     problem = Problem.build(model, network)
     run = Run(problem, Options(), "throughput", time.perf_counter(), lambda _: None)
-    target = Target(Space.build(problem, run.options), period, True, thorough, run.checkpoint)
+    target = Target(Space.build(problem, run.options), period, thorough, run.checkpoint)
     assert Attempt(run, target, None).find() is None
     return run.nodes
 

@@ -95,6 +95,17 @@ def test_nor_does_one_with_any_other_mix_of_options(case):
     assert_optimum_is_found_as_a_target(case)
 
 
+def test_a_search_among_short_plans_proves_nothing_about_long_ones():
+    # The devices are good at alternate layers, and only the full alternation meets 4 s.
+    times = [{"even": 1 + 9 * (i % 2), "odd": 10 - 9 * (i % 2)} for i in range(8)]
+    chain = pt.Model.chain([1] * 8, [1] * 7)
+    layers = [replace(x, seconds=each) for x, each in zip(chain.layers, times, strict=True)]
+    model = pt.Model(layers, chain.tensors)
+    network = pt.Network([pt.Device("even"), pt.Device("odd")], 1e9)
+    plan = pt.solve(model, network, max_splits=None, gap=0)
+    assert (plan.period, plan.splits, plan.status) == (4, 7, "optimal")
+
+
 def assert_optimum_is_found_as_a_target(case):
     best = case.brute_force()
     if best is None or not best[0]:
@@ -104,7 +115,7 @@ def assert_optimum_is_found_as_a_target(case):
     space = Space.build(run.problem, run.options)
     with np.errstate(over="ignore"):
         for period, exists in ((best[0], True), (best[0] * (1 - 1e-8), False)):
-            target = Target(space, period, space.reuse, True, run.checkpoint)
+            target = Target(space, period, True, run.checkpoint)
             assert (attempt.Attempt(run, target, None).find() is not None) == exists
 
 

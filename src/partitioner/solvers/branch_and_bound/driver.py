@@ -2,6 +2,7 @@
 
 import math
 from contextlib import suppress
+from dataclasses import replace
 
 import numpy as np
 
@@ -43,7 +44,7 @@ def find_any_plan(run: Run) -> None:
     with np.errstate(over="ignore"):
         try:
             for width in (_FIRST_WIDTH, None):
-                if _Driver(run, space).attempt(space.horizon, width, space.reuse):
+                if _Driver(run, space).attempt(space.horizon, width, space):
                     return
         except InfeasibleError as error:
             if run.options.max_splits is None and run.options.reuse:
@@ -58,21 +59,30 @@ class _Driver:
         self._gap = max(run.options.gap * (1 - 1e-6), EXACT)
 
     def close_the_gap(self) -> None:
-        run, width = self._run, _FIRST_WIDTH
-        if self._space.reuse:  # plans without reuse are far fewer, and often close to the best
-            self._bisect(width, reuse=False)
-        while not run.proved and width <= widest_frontier(self._space):
-            self._bisect(width, self._space.reuse)
+        run, space, width = self._run, self._space, _FIRST_WIDTH
+        if space.reuse:  # plans without reuse are far fewer, and often close to the best
+            self._bisect(width, replace(space, reuse=False))
+        while not run.proved and width <= widest_frontier(space):
+            self._seek_short_plans(width)
+            self._bisect(width, space)
             if width >= _THOROUGH_WIDTH:
                 self._lift_bound(width)
             width *= _GROWTH
         if not run.proved:
-            self._bisect(None, self._space.reuse)
+            self._bisect(None, space)
 
-    def _bisect(self, width: int | None, reuse: bool) -> None:
+    def _seek_short_plans(self, width: int) -> None:
+        """With many stages to spare, the bounds pass so much that a beam loses the short plans."""
+        best, few = self._run.best, self._run.problem.device_count + 1
+        if self._space.stages >= 2 * few and best is not None and len(best.devices) <= few:
+            short = replace(self._space, stages=few)
+            # The tree is shallower, so a wider beam costs about the same.
+            self._bisect(min(width * _GROWTH, widest_frontier(short)), short)
+
+    def _bisect(self, width: int | None, space: Space) -> None:
         """Aim just under the best plan. While that succeeds, halve the range below it too."""
         run = self._run
-        if run.best is None and not self.attempt(self._space.horizon, width, reuse):
+        if run.best is None and not self.attempt(space.horizon, width, space):
             return
         failed = run.lower_bound
         improving = False
@@ -80,10 +90,10 @@ class _Driver:
             top = run.value * (1 - self._gap)
             if improving and failed < top * (1 - self._gap):
                 middle = math.sqrt(failed * top) if failed > 0 else top / 16
-                if not self.attempt(middle, width, reuse):
+                if not self.attempt(middle, width, space):
                     failed = middle
                     improving = top > failed * 1.02
-            elif self.attempt(top, width, reuse):
+            elif self.attempt(top, width, space):
                 improving = True
             else:
                 break
@@ -96,23 +106,23 @@ class _Driver:
             if run.best is None or run.proved or too_hard <= run.lower_bound * (1 + self._gap):
                 return
             middle = (run.lower_bound + min(too_hard, run.value)) / 2
-            self.attempt(middle, width, self._space.reuse, only_for_proof=True)
+            self.attempt(middle, width, self._space, only_for_proof=True)
             too_hard = too_hard if run.lower_bound >= middle else middle
 
     def attempt(
-        self, period: float, width: int | None, reuse: bool, only_for_proof: bool = False
+        self, period: float, width: int | None, space: Space, only_for_proof: bool = False
     ) -> bool:
-        """Whether it found a better plan. A complete attempt that fails raises the bound."""
+        """Whether it found a better plan. Ruling out the whole space raises the bound."""
         run = self._run
         run.checkpoint()
         thorough = width is None or width >= _THOROUGH_WIDTH
-        target = Target(self._space, period, reuse, thorough, run.checkpoint)
+        target = Target(space, period, thorough, run.checkpoint)
         run.checkpoint()
         attempt = Attempt(run, target, width, only_for_proof)
         layout = attempt.find()
         if layout is not None:
             return run.offer(layout)
-        if attempt.complete and reuse == self._space.reuse:
+        if attempt.complete and space is self._space:
             if run.best is None:
                 cause = limit_in_the_way(run.problem, run.options, self._find_any)
                 raise InfeasibleError(f"no plan exists: {cause}")
@@ -125,6 +135,6 @@ class _Driver:
         with suppress(OutOfTime):
             self._run.checkpoint()
             space = Space.build(problem, options)
-            target = Target(space, space.horizon, space.reuse, False, self._run.checkpoint)
+            target = Target(space, space.horizon, False, self._run.checkpoint)
             return Attempt(self._run, target, 256).find()
         return None

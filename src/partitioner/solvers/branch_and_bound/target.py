@@ -20,15 +20,10 @@ class Target:
     """
 
     def __init__(
-        self,
-        space: Space,
-        period: float,
-        reuse: bool,
-        thorough: bool,
-        checkpoint: Callable[[], None],
+        self, space: Space, period: float, thorough: bool, checkpoint: Callable[[], None]
     ) -> None:
         problem = space.problem
-        self.space, self.problem, self.reuse = space, problem, reuse
+        self.space, self.problem, self.reuse = space, problem, space.reuse
         self.thorough = thorough
         self.limit = limit = period * _ROUNDING
         self.has_copies = bool(problem.copy_cost.any())
