@@ -10,6 +10,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections import defaultdict
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from itertools import repeat
@@ -31,6 +32,7 @@ MODEL = LIGHT / "light_vgg19.onnx"
 HOSTS = {"left": "10.77.0.1", "right": "10.77.0.2"}
 LIMIT = "tc qdisc replace dev wire root tbf rate {}mbit burst 32kb latency 200ms"
 SCHEDULER = f"tcp://{HOSTS['left']}:8786"
+ROUNDS = 3
 
 
 def run(plan, client=None, frames=40):
@@ -95,9 +97,8 @@ def two_hosts():
 
 
 def links():
-    print(
-        markdown_table(["Link", "Goodput", "Plan", "Bottleneck", "Predicted", "Measured", "Error"])
-    )
+    header = ["Link", "Goodput", "Plan", "Predicted", "Measured", "Median error", "Each round"]
+    print(markdown_table(header), flush=True)
     with two_hosts() as spaces, tempfile.TemporaryDirectory() as folder:
         hosts = {name: (HOSTS[name], inside(space)) for name, space in spaces.items()}
         with dask_processes(SCHEDULER, hosts, Path(folder)):
@@ -109,24 +110,31 @@ def links():
                 subprocess.run([*inside(spaces["left"]), *script], check=True)
 
 
+def best_and_link_bound(model, network):
+    ends = {"source": "left", "sink": "left"}
+    names = [layer.name for layer in model.layers]
+    cuts = [[("left", names[:i]), ("right", names[i:])] for i in range(1, len(names))]
+    plans = [pt.evaluate(model, network, stages, **ends) for stages in cuts]
+    link_bound = min((p for p in plans if p.bottleneck.kind == "link"), key=lambda p: p.period)
+    return {"best": pt.solve(model, network, **ends), "link-bound": link_bound}
+
+
 def script(megabits):
-    """What a user would run on the left board."""
-    with Client(SCHEDULER) as client:
+    """What a user would run on the left board, several times over since the machine drifts."""
+    goodputs, rates = [], defaultdict(list)
+    with Client(SCHEDULER, timeout=60) as client:
         client.wait_for_workers(2, timeout=60)
-        model, network = pt.runtime.measure(client, MODEL, runs=8, progress=False)
-        ends = {"source": "left", "sink": "left"}
-        best = pt.solve(model, network, **ends)
-        names = [layer.name for layer in model.layers]
-        cuts = [[("left", names[:i]), ("right", names[i:])] for i in range(1, len(names))]
-        plans = [pt.evaluate(model, network, stages, **ends) for stages in cuts]
-        link_bound = min((p for p in plans if p.bottleneck.kind == "link"), key=lambda p: p.period)
-        goodput = f"{network.links[0].bandwidth * 8e-6:.1f} Mbit/s"
-        for name, plan in (("best", best), ("link-bound", link_bound)):
-            report = run(plan, client)
-            rates = (f"{plan.throughput:.2f}", f"{report.throughput:.2f}")
-            error = f"{report.throughput / plan.throughput - 1:+.1%}"
-            cells = [f"{megabits} Mbit/s", goodput, name, report.bottleneck.kind, *rates, error]
-            print(f"| {' | '.join(cells)} |", flush=True)
+        for _ in range(ROUNDS):
+            model, network = pt.runtime.measure(client, MODEL, progress=False)
+            goodputs.append(network.links[0].bandwidth * 8e-6)
+            for name, plan in best_and_link_bound(model, network).items():
+                rates[name].append((plan.throughput, run(plan, client).throughput))
+    for name, rounds in rates.items():
+        errors = [measured / predicted - 1 for predicted, measured in rounds]
+        cells = [f"{megabits} Mbit/s", f"{median(goodputs):.1f} Mbit/s", name]
+        cells += [f"{median(column):.2f}" for column in zip(*rounds, strict=True)]
+        cells += [f"{median(errors):+.1%}", ", ".join(f"{error:+.1%}" for error in errors)]
+        print(f"| {' | '.join(cells)} |", flush=True)
 
 
 if __name__ == "__main__":

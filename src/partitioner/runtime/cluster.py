@@ -115,6 +115,19 @@ class Cluster:
         finally:
             running.cancel()
 
+    def wait_for_all(self, works: Iterable[Coroutine[Any, Any, T]]) -> list[T]:
+        """Run them at once. The first error cancels the rest."""
+
+        async def gathering() -> list[T]:
+            tasks = [asyncio.ensure_future(work) for work in works]
+            try:
+                return await asyncio.gather(*tasks)
+            finally:
+                for task in tasks:
+                    task.cancel()
+
+        return self.wait(gathering())
+
     async def call(self, remote: Remote, method: str, *arguments: object) -> Any:
         """A call that must answer within the timeout."""
         return await self._answer(remote.device, _invoke(remote, method, arguments))

@@ -5,7 +5,7 @@ import time
 from collections.abc import Iterator
 from contextlib import ExitStack
 from dataclasses import replace
-from itertools import combinations, repeat
+from itertools import combinations, product, repeat
 from pathlib import Path
 
 import numpy as np
@@ -22,7 +22,7 @@ from partitioner.onnx.exporting import write_model
 from partitioner.onnx.importing import import_model
 from partitioner.onnx.inputs import InputShapes, SampleInputs
 from partitioner.onnx.sessions import Providers
-from partitioner.onnx.source import OnnxModel
+from partitioner.onnx.source import OnnxModel, Source
 from partitioner.runtime.cluster import Cluster, Remote
 from partitioner.runtime.faults import WorkerLostError
 from partitioner.runtime.pipeline import Pipeline
@@ -46,7 +46,7 @@ def measure(
 ) -> tuple[Model, Network]:
     """Profile the model on every worker, and measure every link and each stage's fixed overhead.
 
-    One thing is measured at a time. The network has a device for each worker, with its name.
+    The network has a device for each worker, with its name.
     Pass `shared=True` if the links are one channel, such as Wi-Fi: that is not detected.
     """
     checks.flag(shared, "shared")
@@ -66,19 +66,13 @@ def measure(
             cluster.create(name, address, ProbeActor) for name, address in workers.items()
         )
         pairs = list(combinations(probes, 2))
-        steps = _steps(stack, progress, len(probes) + len(pairs))
+        steps = _steps(stack, progress, 1 + len(probes) + len(pairs))
 
-        folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
-        whole = ModelProto()
-        whole.CopyFrom(imported.source.proto)
-        files = write_model(imported.source, whole, folder, "model")
-        seconds, devices, links = {}, [], []
+        next(steps)
+        seconds = _layer_seconds(cluster, probes, imported.source, options)
+        devices, links = [], []
         for probe in probes:
             next(steps)
-            for file in filter(None, files):
-                cluster.wait(cluster.upload(probe, folder / file))
-            profiling = cluster.long_call(probe, "layer_seconds", files[0], options)
-            seconds[probe.device] = cluster.wait(profiling)
             overhead = _stage_overhead(client, probe.device, cluster.timeout)
             devices.append(Device(probe.device, stage_overhead=overhead))
         for first, second in pairs:
@@ -98,6 +92,20 @@ def measure(
 def _steps(stack: ExitStack, progress: ProgressOption, count: int) -> Iterator[object]:
     report, started = stack.enter_context(reporting(progress, "measure")), time.perf_counter()
     return (report(Progress(time.perf_counter() - started, i / count)) for i in range(count + 1))
+
+
+def _layer_seconds(
+    cluster: Cluster, probes: list[Remote], source: Source, options: dict[str, object]
+) -> dict[str, list[float]]:
+    """All workers at once, as stages will run: those in one computer slow each other down."""
+    whole = ModelProto()
+    whole.CopyFrom(source.proto)
+    with tempfile.TemporaryDirectory() as folder:
+        files = write_model(source, whole, Path(folder), "model")
+        for probe, file in product(probes, filter(None, files)):
+            cluster.wait(cluster.upload(probe, Path(folder, file)))
+    calls = (cluster.long_call(probe, "layer_seconds", files[0], options) for probe in probes)
+    return dict(zip((probe.device for probe in probes), cluster.wait_for_all(calls), strict=True))
 
 
 def _link(cluster: Cluster, first: Remote, second: Remote) -> Link:
