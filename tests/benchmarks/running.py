@@ -1,6 +1,6 @@
 """Plans at work: two stages on two cores, and predictions across rate-limited links.
 
-`cores` needs two idle cores. `links` needs Linux, root and iproute2: it makes two network
+Both need two idle cores. `links` also needs root and iproute2: it makes two network
 namespaces joined by a veth pair, and starts Dask in them with the commands of docs/deployment.md.
 """
 
@@ -60,8 +60,12 @@ def plain_rate(model, copies, frames=12):
         return sum(threads.map(work, sessions))
 
 
+def two_cores():
+    return sorted(os.sched_getaffinity(0))[:2]
+
+
 def cores():
-    os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[:2])
+    os.sched_setaffinity(0, two_cores())
     model = pt.onnx.profile(MODEL, "core", threads=1, runs=10, progress=False)
     plan = pt.solve(model, pt.Network.uniform(2, None, "10 Gbit/s", kind="core"), reuse=False)
     rounds = [(plain_rate(model, 1), run(plan).throughput, plain_rate(model, 2)) for _ in range(3)]
@@ -96,18 +100,26 @@ def two_hosts():
         yield spaces
 
 
+def boards(spaces):
+    """Each host's address, and the prefix that runs a command there, on a core of its own."""
+    return {
+        name: (HOSTS[name], [*inside(space), "taskset", "-c", str(core)])
+        for (name, space), core in zip(spaces.items(), two_cores(), strict=True)
+    }
+
+
 def links():
     header = ["Link", "Goodput", "Plan", "Predicted", "Measured", "Median error", "Each round"]
     print(markdown_table(header), flush=True)
     with two_hosts() as spaces, tempfile.TemporaryDirectory() as folder:
-        hosts = {name: (HOSTS[name], inside(space)) for name, space in spaces.items()}
+        hosts = boards(spaces)
         with dask_processes(SCHEDULER, hosts, Path(folder)):
             for megabits in (100, 20):
                 limit = LIMIT.format(megabits)
                 for space in spaces.values():
                     subprocess.run([*inside(space), *limit.split()], check=True)
                 script = [sys.executable, "-m", __spec__.name, "script", str(megabits)]
-                subprocess.run([*inside(spaces["left"]), *script], check=True)
+                subprocess.run([*hosts["left"][1], *script], check=True)
 
 
 def best_and_link_bound(model, network):

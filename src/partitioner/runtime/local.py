@@ -22,10 +22,13 @@ LOOPBACK = "127.0.0.1"
 _STARTING_SECONDS = 120
 
 
+def usable_cores() -> int:
+    return len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
+
+
 @contextmanager
 def local_client(devices: Sequence[str], busy_devices: int) -> Iterator[Client]:
     """The cores are shared out among `busy_devices` workers."""
-    cores = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
     with ExitStack() as stack:
         folder = stack.enter_context(tempfile.TemporaryDirectory(ignore_cleanup_errors=True))
         # With no host, Dask would look up a route to a public address to choose one.
@@ -40,7 +43,7 @@ def local_client(devices: Sequence[str], busy_devices: int) -> Iterator[Client]:
         )
         stack.enter_context(cluster)
         client: Any = stack.enter_context(Client(cluster, set_as_default=False))  # type: ignore[no-untyped-call]
-        threads = str(max(1, cores // busy_devices))
+        threads = str(max(1, usable_cores() // busy_devices))
         workers = {}
         for index, device in enumerate(devices):
             arguments = [cluster.scheduler_address, device, threads, folder]

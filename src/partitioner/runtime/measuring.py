@@ -2,11 +2,12 @@
 
 import tempfile
 import time
-from collections.abc import Iterator
-from contextlib import ExitStack
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from itertools import combinations, product, repeat
 from pathlib import Path
+from statistics import fmean
 
 import numpy as np
 from distributed import Client
@@ -44,7 +45,7 @@ def measure(
     timeout: Quantity = 30.0,
     progress: ProgressOption = None,
 ) -> tuple[Model, Network]:
-    """Profile the model on every worker, and measure every link and each stage's fixed overhead.
+    """Profile the model on every worker, and measure every link and what messages cost a device.
 
     The network has a device for each worker, with its name.
     Pass `shared=True` if the links are one channel, such as Wi-Fi: that is not detected.
@@ -70,16 +71,25 @@ def measure(
 
         next(steps)
         seconds = _layer_seconds(cluster, probes, imported.source, options)
-        devices, links = [], []
+        overheads, links = {}, []
         for probe in probes:
             next(steps)
-            overhead = _stage_overhead(client, probe.device, cluster.timeout)
-            devices.append(Device(probe.device, stage_overhead=overhead))
-        for first, second in pairs:
+            overheads[probe.device] = _stage_overhead(client, probe.device, cluster.timeout)
+        byte_costs: dict[str, list[float]] = {name: [] for name in workers}
+        for pair in pairs:
             next(steps)
-            links.append(_link(cluster, first, second))
+            with _noting_byte_costs(cluster, pair, byte_costs):
+                links.append(_link(cluster, *pair))
         next(steps)
 
+    devices = [
+        Device(
+            name,
+            copy_bandwidth=1 / fmean(costs) if any(costs) else None,
+            stage_overhead=overheads[name],
+        )
+        for name, costs in byte_costs.items()
+    ]
     plain = imported.model
     layers = [
         replace(layer, seconds={device: times[index] for device, times in seconds.items()})
@@ -106,6 +116,19 @@ def _layer_seconds(
             cluster.wait(cluster.upload(probe, Path(folder, file)))
     calls = (cluster.long_call(probe, "layer_seconds", files[0], options) for probe in probes)
     return dict(zip((probe.device for probe in probes), cluster.wait_for_all(calls), strict=True))
+
+
+@contextmanager
+def _noting_byte_costs(
+    cluster: Cluster, ends: Sequence[Remote], costs: dict[str, list[float]]
+) -> Iterator[None]:
+    """Add to each end's list the seconds a byte that the traffic in this block cost it."""
+    before = cluster.wait_for_all(cluster.call(end, "effort") for end in ends)
+    yield
+    after = cluster.wait_for_all(cluster.call(end, "effort") for end in ends)
+    for end, (seconds, moved) in zip(ends, np.subtract(after, before).tolist(), strict=True):
+        if moved:
+            costs[end.device].append(seconds / moved)
 
 
 def _link(cluster: Cluster, first: Remote, second: Remote) -> Link:

@@ -9,6 +9,7 @@ import numpy as np
 from partitioner.onnx.profiling import profile
 from partitioner.runtime.actors import Address, FileReceiver, handle
 from partitioner.runtime.link import Link
+from partitioner.runtime.local import usable_cores
 from partitioner.runtime.messages import Parcel
 
 _PINGS = 9
@@ -18,6 +19,8 @@ _LARGEST_PARCEL = 4 * 2**20
 
 
 class ProbeActor(FileReceiver):
+    _bytes_moved = 0
+
     def layer_seconds(self, file: str, options: dict[str, Any]) -> list[float]:
         model = profile(self._path(file), "here", threads=self._threads, progress=False, **options)
         return [layer.seconds["here"] for layer in model.layers]
@@ -26,7 +29,17 @@ class ProbeActor(FileReceiver):
         self._peer = handle(ProbeActor, peer)
 
     async def put(self, parcel: Parcel) -> None:
-        """Takes a parcel, and drops it."""
+        self._bytes_moved += sum(
+            data.nbytes for data in parcel.tensors.values() if data is not None
+        )
+
+    async def effort(self) -> tuple[float, int]:
+        """The seconds that this worker would have taken from stages so far, and the bytes moved.
+
+        Dask spends processor time on each packet, which costs stages nothing if a core is spare.
+        """
+        spare_core = usable_cores() > self._threads
+        return 0.0 if spare_core else time.process_time() / self._threads, self._bytes_moved
 
     async def measure_link(self, timeout: float) -> tuple[float, float] | None:
         """The goodput and the one-way delay to the peer, sending as a stage does.
@@ -51,4 +64,5 @@ class ProbeActor(FileReceiver):
         link, started = Link(), time.perf_counter()
         sends = (link.send(self._peer.put, Parcel(i, 0, {"data": data})) for i in range(parcels))
         await asyncio.wait_for(asyncio.gather(*sends), timeout)
+        self._bytes_moved += size * parcels
         return time.perf_counter() - started
