@@ -32,7 +32,7 @@ MODEL = LIGHT / "light_vgg19.onnx"
 HOSTS = {"left": "10.77.0.1", "right": "10.77.0.2"}
 LIMIT = "tc qdisc replace dev wire root tbf rate {}mbit burst 32kb latency 200ms"
 SCHEDULER = f"tcp://{HOSTS['left']}:8786"
-ROUNDS = 5
+ROUNDS = 7
 
 
 def run(plan, client=None, frames=40):
