@@ -1,6 +1,6 @@
 """Plans at work: two stages on two cores, and predictions across rate-limited links.
 
-Both need two idle cores. `links` also needs root and iproute2: it makes two network
+Both need two idle cores. `links` also needs Linux, root and iproute2: it makes two network
 namespaces joined by a veth pair, and starts Dask in them with the commands of docs/deployment.md.
 """
 
@@ -109,7 +109,7 @@ def boards(spaces):
 
 
 def links():
-    header = ["Link", "Goodput", "Plan", "Predicted", "Measured", "Median error", "Each round"]
+    header = ["Link", "Goodput", "Plan", "Predicted frames/s", "Median error", "Each round"]
     print(markdown_table(header), flush=True)
     with two_hosts() as spaces, tempfile.TemporaryDirectory() as folder:
         hosts = boards(spaces)
@@ -144,7 +144,7 @@ def script(megabits):
     for name, rounds in rates.items():
         errors = [measured / predicted - 1 for predicted, measured in rounds]
         cells = [f"{megabits} Mbit/s", f"{median(goodputs):.1f} Mbit/s", name]
-        cells += [f"{median(column):.2f}" for column in zip(*rounds, strict=True)]
+        cells.append(f"{median(predicted for predicted, _ in rounds):.2f}")
         cells += [f"{median(errors):+.1%}", ", ".join(f"{error:+.1%}" for error in errors)]
         print(f"| {' | '.join(cells)} |", flush=True)
 
