@@ -29,9 +29,7 @@ class ProbeActor(FileReceiver):
         self._peer = handle(ProbeActor, peer)
 
     async def put(self, parcel: Parcel) -> None:
-        self._bytes_moved += sum(
-            data.nbytes for data in parcel.tensors.values() if data is not None
-        )
+        self._bytes_moved += parcel.tensors["data"].nbytes
 
     async def effort(self) -> tuple[float, int]:
         """The seconds that this worker would have taken from stages so far, and the bytes moved.
