@@ -34,7 +34,7 @@ class Measure:
         # A device's stages after the first, as far as they are worth telling apart.
         first = self.one_stage[:, 0]
         needed = np.ceil(self.room(target.start)[:, 0] / np.where(first > 0, first, np.inf)) - 1
-        later = np.clip(needed, 1, _MOST_GAINS).astype(np.intp) * target.reuse
+        later = np.clip(needed, 1, _MOST_GAINS).astype(np.intp) * target.space.reuse
         self.later_device = np.repeat(np.arange(len(first)), later)
         earlier = np.arange(later.sum()) - np.repeat(np.cumsum(later) - later, later)
         self.stages_before = (earlier + 1.0)[:, None]
@@ -82,7 +82,7 @@ class Capacity:
             later = room[measure.later_device] - each * measure.stages_before
             later = np.minimum(np.maximum(later, 0.0), each * measure.stages_within)
             gains, second = np.vstack([first, later]), later[measure.second_row]
-        gains = gains.T.copy()
+        gains = gains.T.copy()  # sorted in place, and it may be `first` itself
         gains.sort()
         best_gains = np.zeros((len(nodes), gains.shape[1] + 1))
         np.cumsum(gains[:, ::-1], axis=1, out=best_gains[:, 1:])

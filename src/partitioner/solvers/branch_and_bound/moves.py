@@ -74,7 +74,7 @@ def moves_from(nodes: Nodes, target: Target, bounds: Bounds, stages_left: int) -
     fresh, is_open = nodes.status == FRESH, nodes.status == OPEN
     spare = stages_left - 1 - is_open.sum(axis=0) + is_open
     kinds = [usable & (spare >= 0) & ~(fresh & _has_fresh(space.twin_after, fresh))]
-    if target.reuse:
+    if space.reuse:
         kinds.append(usable & (spare >= 1) & ~(fresh & _has_fresh(space.twin_before, fresh)))
     opens, device, node = np.nonzero(kinds)
     closes, spare = opens == 0, spare[device, node] - opens

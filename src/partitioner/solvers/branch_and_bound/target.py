@@ -23,7 +23,7 @@ class Target:
         self, space: Space, period: float, thorough: bool, checkpoint: Callable[[], None]
     ) -> None:
         problem = space.problem
-        self.space, self.problem, self.reuse = space, problem, space.reuse
+        self.space, self.problem = space, problem
         self.thorough = thorough
         self.limit = limit = period * _ROUNDING
         self.has_copies = bool(problem.copy_cost.any())

@@ -25,6 +25,7 @@ _POOL = 12
 def search(run: Run) -> None:
     problem = run.problem
     offer_first_plans(run)
+    # Some device does at least an even share of the least work. This holds at any time limit.
     run.raise_bound(problem.allowed_times.min(axis=0).sum() / problem.device_count * (1 - 1e-12))
     run.checkpoint()
     single_split.search(run)
